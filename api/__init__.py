@@ -1,0 +1,1 @@
+"""The HTTP surface: callbacks, REST and the console."""

@@ -1,0 +1,1 @@
+"""Aggregates, events and decisions. No I/O, no clock, no SQL."""

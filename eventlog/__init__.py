@@ -1,0 +1,1 @@
+"""The event log on PostgreSQL: mapper, recorder, group commit, migrations and replay."""

@@ -1,0 +1,59 @@
+"""Reads the settings file."""
+
+import ssl
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from domain.errors import StartupError
+from domain.settings import ClusterSettings, DeliverySettings, GitSettings, OutboundSettings, Section
+
+
+class Settings(Section, frozen=True):
+    outbound: OutboundSettings = OutboundSettings()
+    delivery: DeliverySettings = DeliverySettings()
+    git: GitSettings = GitSettings()
+    cluster: ClusterSettings = ClusterSettings()
+
+    def refs(self) -> dict[str, str]:
+        """Every secret that the file names, by its key."""
+        return {key: value for key, value in _leaves(msgspec.to_builtins(self)) if key.endswith("_ref")}
+
+
+def load_settings(path: Path | None) -> Settings:
+    if path is None:
+        return Settings()
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        settings = msgspec.convert(table, Settings)
+    except OSError as error:
+        raise StartupError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise StartupError(f"{path}: save the file as UTF-8") from None
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        raise StartupError(f"{path}: {str(error).replace('`$.', '`')}") from None
+    for key, value in _leaves(table):
+        try:
+            if key.endswith(".ca_file"):
+                ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(value)
+            elif key == "outbound.known_hosts_file":
+                Path(value).stat()
+        except OSError as error:
+            raise StartupError(f"{path}: `{key}` cannot be read: {error.strerror}") from None
+    return settings
+
+
+def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Each string in a nest of tables and arrays, under its dotted key. Labels are not settings."""
+    if isinstance(value, str):
+        yield key, value
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            if name != "match":
+                yield from _leaves(item, f"{key}.{name}".lstrip("."))
+    elif isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            yield from _leaves(item, f"{key}[{index}]")

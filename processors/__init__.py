@@ -1,0 +1,1 @@
+"""Process managers, and their HTTP, Git and SMTP clients."""

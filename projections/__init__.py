@@ -1,0 +1,1 @@
+"""Views built from events, and the queries over them."""
