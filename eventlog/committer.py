@@ -1,0 +1,257 @@
+"""Runs one batch of commands as one transaction: lock, load, decide, append, project, commit.
+
+Invariants:
+- Everything a command reads is read under the log's lock. Memos are dropped whenever the log's last
+  event is not the one that this node last committed.
+- A command or policy that fails is taken out, and the rest of the batch goes on without it.
+- Where the connection is lost during a commit, nothing else happens until the log itself has said
+  whether that commit took place. So no command takes effect twice, and no claimed work is forgotten.
+"""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import psycopg
+
+from domain.aggregate import Aggregate
+from domain.errors import Refusal, Unavailable
+from eventlog.projector import Projector
+from eventlog.schema import LOCK_LOG, NEWER_RELEASE, migrations
+from eventlog.session import OUTAGES, Session
+from eventlog.transaction import Policy, Reactor, Transaction
+from eventlog.views import Catalogue, Rows, View
+
+logger = logging.getLogger(__name__)
+
+Need = tuple[type[Aggregate] | Rows, str]
+
+DECIDE_SECONDS = 0.25  # of one batch; commands that do not fit go in the next
+FROZEN_SECONDS = 10  # a node that keeps the lock this long without a word loses its connection
+
+_TIMEOUTS = f"""
+    SET lock_timeout = '2s';
+    SET statement_timeout = '30s';
+    SET idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'
+"""
+_HEAD = """
+    SELECT -1, coalesce(event_id::text, ''), coalesce(notification_id, 0)::text,
+           clock_timestamp(), migration, layout
+    FROM release
+    LEFT JOIN (SELECT * FROM stored_events ORDER BY notification_id DESC LIMIT 1) last ON true
+"""
+# A backend that is writing to a frozen client is not idle, and no time-out ends it.
+_EVICT_FROZEN = f"""
+    SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity a USING (pid)
+    WHERE relation = 'release'::regclass AND a.datname = current_database() AND granted
+      AND mode = 'ExclusiveLock' AND wait_event = 'ClientWrite'
+      AND query_start < now() - interval '{FROZEN_SECONDS}s'
+"""
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    command: Callable[[Transaction], Any]
+    actor: str
+    needs: Sequence[Need]
+    result: Any = None
+    error: Exception | None = None
+
+
+@dataclass(slots=True)
+class Batch:
+    """A committed transaction, and the jobs that it settled."""
+
+    tx: Transaction
+    jobs: list[Job]
+
+
+class _Spoiled(Exception):
+    """The transaction holds half of someone's work."""
+
+
+class Committer:
+    def __init__(
+        self,
+        url: str,
+        catalogue: Catalogue,
+        node: str,
+        reactors: Sequence[Reactor],
+        policies: Sequence[Policy],
+    ) -> None:
+        self.failing_policies: set[str] = set()
+        self._url = url
+        self._catalogue = catalogue
+        self._node = node
+        self._policies = policies
+        self._reactors = {
+            fact: [reactor for reactor in reactors if issubclass(fact, reactor.facts)]
+            for fact in catalogue.kind_of
+        }
+        self._migration = len(migrations())
+        self._session: Session | None = None
+        self._memos: dict[Any, Any] = {}
+        self._head: str | None = None
+        self._in_doubt: Batch | None = None
+
+    def commit(self, jobs: list[Job]) -> Batch:
+        """Settles some of the jobs, from the front. Raises `Unavailable` while it can settle none.
+
+        After an outage the batch may be an earlier call's, whose commit turned out to have succeeded.
+        """
+        try:
+            return self._commit(jobs)
+        except OUTAGES as error:
+            self._head = None
+            if isinstance(error, psycopg.errors.LockNotAvailable):
+                self._evict_frozen()
+            self.close()
+            raise Unavailable(_describe(error)) from error
+
+    def close(self) -> None:
+        if self._session:
+            self._session.close()
+            self._session = None
+
+    def _commit(self, jobs: list[Job]) -> Batch:
+        if self._session is None:
+            self._session = Session(self._url)
+            self._session.script(_TIMEOUTS)
+        session = self._session
+        if (doubted := self._in_doubt) is not None:
+            session.queue_script(LOCK_LOG)  # the lost transaction has ended once we hold the lock
+            last = doubted.tx.events[-1].id
+            committed = session.query("SELECT 1 FROM stored_events WHERE event_id = $1::uuid", last)
+            self._in_doubt = None
+            if committed:
+                return doubted
+        failed: set[Job | Policy] = set()
+        while True:
+            try:
+                return self._attempt(session, jobs, failed)
+            except OUTAGES:
+                raise
+            except _Spoiled:
+                pass
+            except Unavailable:
+                session.rollback()
+                raise
+            except Exception as error:
+                # The writes of the whole batch were refused: halve it until the culprit stands alone.
+                if len(jobs) > 1:
+                    jobs = jobs[: len(jobs) // 2]
+                elif jobs and jobs[0] not in failed:
+                    jobs[0].error = error
+                    failed.add(jobs[0])
+                else:
+                    self._blame_a_policy(failed, error)
+            self._head = None
+            session.rollback()
+
+    def _attempt(self, session: Session, jobs: list[Job], failed: set[Job | Policy]) -> Batch:
+        tx = self._begin(session, [job for job in jobs if job not in failed])
+        deadline = time.monotonic() + DECIDE_SECONDS
+        batch = Batch(tx, [])
+        for job in jobs:
+            if job not in failed:
+                self._decide(tx, job, failed)
+            batch.jobs.append(job)
+            if time.monotonic() > deadline:
+                break
+        for policy in self._policies:
+            if policy not in failed:
+                self._enforce(tx, policy, failed)
+        tx.flush()
+        try:
+            session.script("COMMIT")
+        except OUTAGES:
+            self._in_doubt = batch if tx.events else None
+            raise
+        self.failing_policies = {each.actor for each in failed if isinstance(each, Policy)}
+        if tx.events:
+            self._head = tx.events[-1].id
+        return batch
+
+    def _begin(self, session: Session, jobs: Sequence[Job]) -> Transaction:
+        """Takes the lock, and reads the log's head and all that the jobs said they need, in one trip."""
+        wanted: dict[type[Aggregate] | Rows, set[str]] = defaultdict(set)
+        for job in jobs:
+            for source, key in job.needs:
+                wanted[source].add(key)
+        views: list[tuple[View, set[str]]] = [
+            (view, wanted[source])
+            for view in self._catalogue.views
+            if (source := view if isinstance(view, Rows) else view.kind) in wanted
+        ]
+        lookups = "".join(
+            f" UNION ALL SELECT {n}, *, NULL, NULL, NULL FROM ({view.lookup.replace('$1', f'${n + 1}')}) v"
+            for n, (view, _) in enumerate(views)
+        )
+        session.queue_script(f"BEGIN; {LOCK_LOG}")
+        found = defaultdict(list)
+        for row in session.query(_HEAD + lookups, *(list(keys) for _, keys in views)):
+            found[row[0]].append(row[1:3] if row[0] >= 0 else row[1:])
+        [(head, position, now, migration, layout)] = found[-1]
+        if migration > self._migration or layout != self._catalogue.layout:
+            raise Unavailable(NEWER_RELEASE)
+        if head != self._head:
+            self._memos.clear()
+            self._head = head
+        projector = Projector(session, self._catalogue)
+        for n, (view, keys) in enumerate(views):
+            projector.remember(view, keys, found[n])
+        return Transaction(projector, self._reactors, self._memos, self._node, now, int(position))
+
+    def _decide(self, tx: Transaction, job: Job, failed: set[Job | Policy]) -> None:
+        tx.actor = job.actor
+        before = tx.position, len(tx.callbacks)
+        try:
+            job.result, job.error = job.command(tx), None
+        except (*OUTAGES, psycopg.DatabaseError):
+            raise
+        except Exception as error:
+            job.error = error
+            if not isinstance(error, Refusal) or before != (tx.position, len(tx.callbacks)):
+                failed.add(job)
+                raise _Spoiled from error
+
+    def _enforce(self, tx: Transaction, policy: Policy, failed: set[Job | Policy]) -> None:
+        tx.actor = policy.actor
+        try:
+            policy.run(tx)
+        except (*OUTAGES, psycopg.DatabaseError):
+            raise
+        except Exception as error:
+            self._report(policy, error)
+            failed.add(policy)
+            raise _Spoiled from error
+
+    def _blame_a_policy(self, failed: set[Job | Policy], error: Exception) -> None:
+        suspect = next((policy for policy in reversed(self._policies) if policy not in failed), None)
+        if suspect is None:
+            raise error
+        self._report(suspect, error)
+        failed.add(suspect)
+
+    def _report(self, policy: Policy, error: Exception) -> None:
+        if policy.actor not in self.failing_policies:
+            logger.error("the %s worker is failing; the others go on", policy.actor, exc_info=error)
+
+    def _evict_frozen(self) -> None:
+        try:
+            if self._session:
+                self._session.rollback()
+                self._session.script(_EVICT_FROZEN)
+        except psycopg.Error as error:
+            logger.warning("could not end a frozen node's session: %s", type(error).__name__)
+
+
+def _describe(error: psycopg.Error) -> str:
+    if isinstance(error, psycopg.errors.UndefinedTable):
+        return "a view is missing; run `hookledger replay`"
+    if isinstance(error, psycopg.errors.LockNotAvailable):
+        return "another process is holding the log's lock"
+    return "the database is unavailable"

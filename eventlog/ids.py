@@ -1,0 +1,23 @@
+"""Event ids: version 7 UUIDs, made of the time, 38 random bits and a count within the transaction."""
+
+import secrets
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def event_ids(now: datetime) -> Iterator[str]:
+    noise = f"{2 << 38 | secrets.randbits(38):010x}"
+    prefix = f"{_time_prefix(now)}-{noise[:4]}-{noise[4:]}"
+    return (f"{prefix}{count:06x}" for count in range(1 << 24))
+
+
+def first_id_at(time: datetime) -> str:
+    """Sorts before the id of every event made at or after `time`, and after every earlier one."""
+    return f"{_time_prefix(max(time, _EPOCH))}-0000-000000000000"
+
+
+def _time_prefix(time: datetime) -> str:
+    millis, micros = divmod((time - _EPOCH) // timedelta(microseconds=1), 1000)
+    return f"{millis >> 16:08x}-{millis & 0xFFFF:04x}-7{micros:03x}"

@@ -1,0 +1,89 @@
+"""Events as JSON, under their facts' stable names."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, Generic, NamedTuple, TypeVar, cast
+
+import msgspec
+from eventsourcing.domain import DomainEventProtocol
+from eventsourcing.persistence import Mapper, MapperDeserialisationError, StoredEvent
+
+from domain.aggregate import Event, Fact
+
+D = TypeVar("D")
+
+
+class Record(NamedTuple):
+    """A row of the log: a `Notification` of `eventsourcing`, plus the columns that it is searched by."""
+
+    id: int
+    originator_id: str
+    originator_version: int
+    topic: str
+    state: bytes
+    event_id: str = ""
+    correlation_id: str = ""
+    repo_id: str | None = None
+    branch: str | None = None
+
+
+class State(msgspec.Struct, Generic[D], gc=False):
+    """The `state` column."""
+
+    id: str
+    created_at: datetime
+    correlation_id: str
+    causation_id: str | None
+    actor: str
+    data: D
+
+
+class EventMapper(Mapper[str]):
+    """Older events are upcast by their facts' defaults: a field that is missing takes its default."""
+
+    def __init__(self, facts: Iterable[type[Fact]]) -> None:
+        self._encode = msgspec.json.Encoder().encode
+        self._decoders: dict[str, msgspec.json.Decoder[State[Fact]]] = {
+            fact.topic: msgspec.json.Decoder(cast(Any, State)[fact]) for fact in facts
+        }
+
+    def to_record(self, event: Event[Fact]) -> Record:
+        fact = event.data
+        state = State(event.id, event.created_at, event.correlation_id, event.causation_id, event.actor, fact)
+        return Record(
+            event.position,
+            event.originator_id,
+            event.originator_version,
+            fact.topic,
+            self._encode(state),
+            event.id,
+            event.correlation_id,
+            getattr(fact, "repo_id", None),
+            getattr(fact, "branch", None),
+        )
+
+    def to_event(self, record: Record) -> Event[Any]:
+        try:
+            state = self._decoders[record.topic].decode(record.state)
+        except (KeyError, ValueError) as error:
+            cause = "its type is unknown" if isinstance(error, KeyError) else error
+            raise MapperDeserialisationError(
+                f"the {record.topic} event at position {record.id} cannot be read: {cause}"
+            ) from None
+        return Event(
+            record.id,
+            record.originator_id,
+            record.originator_version,
+            state.id,
+            state.created_at,
+            state.correlation_id,
+            state.causation_id,
+            state.actor,
+            state.data,
+        )
+
+    def to_stored_event(self, domain_event: DomainEventProtocol[str]) -> StoredEvent:
+        return cast(StoredEvent, self.to_record(cast("Event[Fact]", domain_event)))
+
+    def to_domain_event(self, stored_event: StoredEvent) -> Event[Any]:
+        return self.to_event(cast(Record, stored_event))

@@ -1,0 +1,73 @@
+"""Reads the views and the log from the event loop, without the log's lock."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from psycopg import AsyncConnection, AsyncRawCursor
+from psycopg_pool import AsyncConnectionPool
+
+from domain.aggregate import A, Event
+from domain.errors import Unavailable
+from eventlog.mapper import Record
+from eventlog.recorder import SELECT_RECORDS
+from eventlog.session import OUTAGES, conninfo, session_setup
+from eventlog.views import Catalogue
+
+READ_SECONDS = 15
+
+
+class Reader:
+    def __init__(self, url: str, catalogue: Catalogue) -> None:
+        self.catalogue = catalogue
+        self._pool: AsyncConnectionPool[AsyncConnection[Any]] = AsyncConnectionPool(
+            conninfo(url),
+            kwargs={"autocommit": True, "prepare_threshold": None, "cursor_factory": AsyncRawCursor},
+            configure=_configure,
+            check=AsyncConnectionPool.check_connection,
+            min_size=1,
+            max_size=6,
+            max_waiting=500,
+            timeout=3,
+            reconnect_timeout=2,  # then the next read tries anew, so no long back-off outlasts an outage
+            open=False,
+        )
+
+    async def __aenter__(self) -> "Reader":
+        await self._pool.open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._pool.close()
+
+    async def query(self, sql: str, *args: Any) -> list[tuple[Any, ...]]:
+        """`sql` takes `$1`, `$2`…"""
+        try:
+            async with asyncio.timeout(READ_SECONDS), self._pool.connection() as connection:
+                cursor = await connection.execute(sql, args)
+                return await cursor.fetchall() if cursor.description else []
+        except (*OUTAGES, TimeoutError) as error:
+            raise Unavailable("the database is unavailable") from error
+
+    async def select(self, kind: type[A], sql: str, *args: Any) -> list[A]:
+        """The aggregates of a query whose last column is `doc::text`."""
+        decode = self.catalogue.snapshots[kind].decode
+        return [decode(row[-1]) for row in await self.query(sql, *args)]
+
+    async def load(self, kind: type[A], ids: Sequence[str]) -> list[A]:
+        """Those of the aggregates that exist, in no order."""
+        return await self.select(kind, self.catalogue.snapshots[kind].lookup, list(ids))
+
+    async def records(self, clauses: str, *args: Any) -> list[Record]:
+        """The log's rows, given the query's clauses from WHERE on."""
+        return [Record(*row) for row in await self.query(f"{SELECT_RECORDS} {clauses}", *args)]
+
+    async def events(self, clauses: str, *args: Any) -> list[Event[Any]]:
+        return [self.catalogue.mapper.to_event(record) for record in await self.records(clauses, *args)]
+
+    async def history(self, aggregate_id: str) -> list[Event[Any]]:
+        return await self.events("WHERE originator_id = $1::uuid ORDER BY originator_version", aggregate_id)
+
+
+async def _configure(connection: AsyncConnection[Any]) -> None:
+    await connection.execute(f"{session_setup()}; SET statement_timeout = '{READ_SECONDS}s'")

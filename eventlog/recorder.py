@@ -1,0 +1,69 @@
+"""Appends to the log and reads it, inside the session's own transaction.
+
+`eventsourcing`'s PostgreSQL recorder opens a transaction for each append and retries it blindly.
+This one leaves both to the writer, which must load under the same lock and learn how a commit ended.
+"""
+
+from collections.abc import Sequence
+from typing import Any, cast
+from uuid import UUID
+
+from eventsourcing.persistence import AggregateRecorder, StoredEvent
+
+from eventlog.mapper import Record
+from eventlog.session import Session
+
+SELECT_RECORDS = """
+    SELECT notification_id, originator_id::text, originator_version, topic, convert_from(state, 'UTF8')
+    FROM stored_events
+"""
+
+_APPEND = r"""
+    INSERT INTO stored_events
+    SELECT unnest($1::bigint[]), unnest($2::uuid[]), unnest($3::bigint[]), unnest($4::text[]),
+           convert_to(string_to_table($5 COLLATE "C", E'\n'), 'UTF8'),
+           unnest($6::uuid[]), unnest($7::uuid[]), unnest($8::text[]), unnest($9::text[])
+"""
+_OF_AGGREGATE = f"""{SELECT_RECORDS}
+    WHERE originator_id = $1::uuid AND originator_version > $2 AND originator_version <= $3
+    ORDER BY originator_version {{}} LIMIT $4
+"""
+_BY_ID = f"{SELECT_RECORDS} WHERE event_id = ANY($1::uuid[])"
+_AFTER = f"{SELECT_RECORDS} WHERE notification_id > $1 ORDER BY notification_id LIMIT $2"
+
+
+class LogRecorder(AggregateRecorder):
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> None:
+        """Queues the append. The caller holds the log's lock, and has numbered the events."""
+        columns = list[Any](zip(*cast(Sequence[Record], stored_events), strict=True))
+        if columns:
+            columns[4] = b"\n".join(columns[4])
+            self._session.queue(_APPEND, *columns)
+
+    def select_events(
+        self,
+        originator_id: UUID | str,
+        *,
+        gt: int | None = None,
+        lte: int | None = None,
+        desc: bool = False,
+        limit: int | None = None,
+    ) -> Sequence[StoredEvent]:
+        sql = _OF_AGGREGATE.format("DESC" if desc else "ASC")
+        records = self._select(sql, originator_id, gt or 0, 2**62 if lte is None else lte, limit)
+        return cast(Sequence[StoredEvent], records)
+
+    def select_by_id(self, event_ids: Sequence[str]) -> list[Record]:
+        return self._select(_BY_ID, event_ids)
+
+    def select_after(self, position: int, limit: int) -> list[Record]:
+        return self._select(_AFTER, position, limit)
+
+    def last_position(self) -> int:
+        return int(self._session.query("SELECT coalesce(max(notification_id), 0) FROM stored_events")[0][0])
+
+    def _select(self, sql: str, *args: Any) -> list[Record]:
+        return [Record(*row) for row in self._session.query(sql, *args)]

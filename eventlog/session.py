@@ -1,0 +1,131 @@
+"""A blocking connection that sends many statements in one round trip.
+
+Each round trip costs the calling thread the interpreter lock, and costs every node time under the
+log's lock. Statements are therefore prepared once, queued, and sent as one message along with the
+next query. One whole message also means that a frozen process is either idle in its transaction,
+which the server ends, or has already said COMMIT.
+"""
+
+from typing import Any
+
+import msgspec
+import psycopg
+from psycopg import pq
+from psycopg.adapt import Transformer
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.sql import Literal
+
+from domain.errors import StartupError
+
+LOG_SCHEMA = "hookledger"
+VIEW_SCHEMA = "hookledger_views"
+
+# The database is away or cannot serve now, which is no fault of the statement.
+OUTAGES = (
+    psycopg.OperationalError,
+    psycopg.InterfaceError,
+    psycopg.errors.UndefinedTable,
+    psycopg.errors.ReadOnlySqlTransaction,
+    psycopg.errors.IdleInTransactionSessionTimeout,
+)
+
+_DEFAULTS = {
+    "connect_timeout": "5",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "15000",
+    "fallback_application_name": "hookledger",
+}
+
+
+def conninfo(url: str) -> str:
+    """The URL with time-outs added where it sets none."""
+    try:
+        given = conninfo_to_dict(url)
+    except psycopg.ProgrammingError:
+        # libpq's message quotes the URL, password and all.
+        raise StartupError("the database URL is not a libpq URL or connection string") from None
+    return make_conninfo("", **{**_DEFAULTS, **given, "client_encoding": "UTF8"})
+
+
+def session_setup(views: str = VIEW_SCHEMA) -> str:
+    return f"""
+        SET search_path = {views}, {LOG_SCHEMA};
+        SET timezone = 'UTC';
+        SET datestyle = 'ISO';
+        SET jit = off;
+        SET default_transaction_isolation = 'read committed';
+        SELECT set_config('synchronous_commit', 'on', false)
+        WHERE current_setting('synchronous_commit') = 'off'
+    """
+
+
+class Session:
+    """SQL takes `$1`, `$2`…; a list or tuple is sent as an array, and bytes as UTF-8 text."""
+
+    def __init__(self, url: str, views: str = VIEW_SCHEMA) -> None:
+        self.connection = psycopg.connect(conninfo(url), autocommit=True, prepare_threshold=None)
+        self._escape = pq.Escaping(self.connection.pgconn).escape_literal
+        self._prepared: dict[str, bytes] = {}
+        self._queued: list[bytes] = []
+        # A plan is kept for as long as the connection, so one made on an empty table must suit a full one.
+        self.script(f"{session_setup(views)}; SET enable_seqscan = off; SET enable_bitmapscan = off")
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def queue(self, sql: str, *args: Any) -> None:
+        name = self._prepared.get(sql)
+        if name is None:
+            name = b"s%d" % len(self._prepared)
+            self._send(b"PREPARE %b AS %b" % (name, sql.encode()))
+            self._prepared[sql] = name
+        literals = b"(%b)" % b",".join(map(self._literal, args)) if args else b""
+        self._queued.append(b"EXECUTE %b%b" % (name, literals))
+
+    def queue_script(self, sql: str) -> None:
+        self._queued.append(sql.encode())
+
+    def query(self, sql: str, *args: Any) -> list[tuple[Any, ...]]:
+        self.queue(sql, *args)
+        return self.script("")
+
+    def script(self, sql: str) -> list[tuple[Any, ...]]:
+        """Runs what is queued and then `sql`. Returns the rows of the last statement."""
+        message = b";".join((*self._queued, sql.encode()))
+        self._queued.clear()
+        return self._send(message)
+
+    def rollback(self) -> None:
+        self._queued.clear()
+        self._send(b"ROLLBACK")
+
+    def _send(self, message: bytes) -> list[tuple[Any, ...]]:
+        result = self.connection.pgconn.exec_(message)
+        if result.status == pq.ExecStatus.FATAL_ERROR:
+            if self.connection.closed:
+                raise psycopg.OperationalError(result.get_error_message())
+            raise psycopg.errors.error_from_result(result)
+        if not result.ntuples:
+            return []
+        transformer = Transformer(self.connection)
+        transformer.set_pgresult(result)
+        return transformer.load_rows(0, result.ntuples, tuple)
+
+    def _literal(self, value: Any) -> bytes:
+        if isinstance(value, bytes):
+            return self._escape(value)
+        if isinstance(value, list | tuple):
+            # Where nothing needs escaping, a JSON array differs from a PostgreSQL one only in its brackets.
+            encoded = msgspec.json.encode(value)
+            if b"\\" not in encoded:
+                return self._escape(b"{%b}" % encoded[1:-1])
+            value = list(value)
+        return Literal(value).as_bytes(self.connection)

@@ -1,0 +1,167 @@
+"""What a command sees while it holds the log's lock."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar, cast
+
+from eventsourcing.persistence import MapperDeserialisationError
+
+from domain.aggregate import A, Aggregate, Event, Fact
+from eventlog.ids import event_ids
+from eventlog.projector import Projector
+
+logger = logging.getLogger(__name__)
+
+F = TypeVar("F", bound=Fact)
+T = TypeVar("T")
+
+
+class Reactor(NamedTuple):
+    """Runs inside `record`, right after each event whose fact is an instance of one of `facts`."""
+
+    actor: str
+    facts: tuple[type[Fact], ...]
+    react: Callable[["Transaction", Event[Any]], None]
+
+
+class Policy(NamedTuple):
+    """Runs at the end of every batch, and on the tick. It must cost nothing when it has no work."""
+
+    actor: str
+    run: Callable[["Transaction"], None]
+
+
+class Transaction:
+    """One batch. Commands share it, and each sees what the earlier ones recorded.
+
+    A batch may be rolled back and its commands run again, so a command changes nothing outside the
+    transaction except through `after_commit`. It should raise a `Refusal` before it records anything:
+    that costs the rest of the batch nothing.
+    """
+
+    def __init__(
+        self,
+        projector: Projector,
+        reactors: Mapping[type[Fact], Sequence[Reactor]],
+        memos: dict[Any, Any],
+        node: str,
+        now: datetime,
+        position: int,
+    ) -> None:
+        self.node = node
+        self.now = now  # the database's clock, so all nodes agree
+        self.position = position
+        self.actor = ""
+        self.events: list[Event[Any]] = []
+        self.callbacks: list[Callable[[], object]] = []
+        self.wake: datetime | None = None
+        self.load = projector.load
+        self.find = projector.find
+        self._projector = projector
+        self._reactors = reactors
+        self._memos = memos
+        self._ids = event_ids(now)
+        self._touched: dict[type[Aggregate], dict[str, Any]] = {}
+        self._flushed = 0
+
+    def get(self, kind: type[A], aggregate_id: str) -> A:
+        """The aggregate; a blank one at version 0 where it does not exist."""
+        aggregate = self._projector.aggregates.get(aggregate_id)
+        return aggregate if type(aggregate) is kind else self.load(kind, [aggregate_id])[0]
+
+    def select(self, kind: type[A], sql: str, *args: Any) -> list[A]:
+        """The aggregates of a query that gives `id::text, doc::text`."""
+        rows = self.query(sql, *args)
+        self._projector.remember(self._projector.catalogue.snapshots[kind], (), rows)
+        return [self._projector.aggregates[key] for key, _ in rows]
+
+    def query(self, sql: str, *args: Any) -> list[tuple[Any, ...]]:
+        """Sees the batch's own writes. `sql` is a constant with `$1`, `$2`…: each text is prepared once."""
+        self.flush()
+        return self._projector.session.query(sql, *args)
+
+    def history(self, aggregate_id: str, *, desc: bool = False, limit: int | None = None) -> list[Event[Any]]:
+        self.flush()
+        return cast("list[Event[Any]]", list(self._projector.store.get(aggregate_id, desc=desc, limit=limit)))
+
+    def stored(self, ids: Sequence[str]) -> dict[str, Event[Any]]:
+        """These events by id. One that cannot be read is reported and left out."""
+        self.flush()
+        decode = self._projector.catalogue.mapper.to_event
+        found = {}
+        for record in self._projector.recorder.select_by_id(ids):
+            try:
+                event = decode(record)
+            except MapperDeserialisationError as error:
+                logger.error("%s", error)
+            else:
+                found[event.id] = event
+        return found
+
+    def record(
+        self,
+        aggregate: Aggregate,
+        fact: F,
+        cause: Event[Any] | Aggregate | None = None,
+        correlation_id: str | None = None,
+    ) -> Event[F]:
+        """Appends an event and applies it to the aggregate, which `get` gave or which is surely new.
+
+        The event joins the story of its `cause`, where an aggregate stands for its last event, unless
+        `correlation_id` names another. With neither, it starts a story named by its own id.
+        """
+        event_id = next(self._ids)
+        if cause is None:
+            causation_id, story = None, event_id
+        else:
+            causation_id = cause.id if isinstance(cause, Event) else cause.last_event_id or None
+            story = cause.correlation_id or event_id
+        self.position += 1
+        event = Event(
+            self.position,
+            aggregate.id,
+            aggregate.version + 1,
+            event_id,
+            self.now,
+            correlation_id or story,
+            causation_id,
+            self.actor,
+            fact,
+        )
+        self.events.append(event)
+        self._projector.apply(aggregate, event)
+        self._touched.setdefault(type(aggregate), {})[aggregate.id] = aggregate
+        for reactor in self._reactors[type(fact)]:
+            actor, self.actor = self.actor, reactor.actor
+            reactor.react(self, event)
+            self.actor = actor
+        return event
+
+    def touched(self, kind: type[A]) -> list[A]:
+        """The aggregates of a kind that this batch has recorded events for."""
+        return list(self._touched.get(kind, {}).values())
+
+    def memo(self, build: Callable[["Transaction"], T]) -> T:
+        """What `build` returned, kept between batches until another node writes or a batch rolls back.
+
+        Whoever keeps a memo also keeps it true to this node's own events.
+        """
+        if build not in self._memos:
+            self._memos[build] = build(self)
+        return cast(T, self._memos[build])
+
+    def after_commit(self, callback: Callable[[], object]) -> None:
+        """Runs on the event loop, once, if and only if this batch commits."""
+        self.callbacks.append(callback)
+
+    def wake_at(self, time: datetime) -> None:
+        """Has the policies run again by then. It holds until the next batch, so they ask each time."""
+        if self.wake is None or time < self.wake:
+            self.wake = time
+
+    def flush(self) -> None:
+        if self._flushed < len(self.events):
+            self._projector.store.put(self.events[self._flushed :])
+            self._flushed = len(self.events)
+            self._projector.flush()

@@ -1,0 +1,153 @@
+"""Group commit: one thread takes whatever commands have queued and commits them together.
+
+There is no timer to wait out. An idle service commits one command at once; a busy one finds hundreds
+waiting when the last commit returns.
+"""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import Any, TypeVar
+
+from domain.aggregate import Event
+from domain.errors import Unavailable
+from eventlog.committer import Batch, Committer, Job, Need
+from eventlog.transaction import Transaction
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Observer = Callable[[Sequence[Event[Any]]], None]
+
+MAX_BATCH = 1000
+MAX_WAITING = 4000
+ANSWER_SECONDS = 3.5  # Forgejo gives up on a callback after 5
+TICK_SECONDS = 1.0
+RECONNECT_SECONDS = 0.25
+
+
+class Writer:
+    def __init__(self, committer: Committer) -> None:
+        self.observers: list[Observer] = []  # each is told of every committed batch, on the event loop
+        self._committer = committer
+        self._waiting: dict[Job, tuple[asyncio.Future[Any], asyncio.TimerHandle | None]] = {}
+        self._queue: dict[Job, None] = {}  # guarded by _changed
+        self._changed = threading.Condition(threading.Lock())
+        self._outage: str | None = None
+        self._stopping = False
+
+    @property
+    def queue_depth(self) -> int:
+        return len(self._waiting)
+
+    @property
+    def failing_policies(self) -> set[str]:
+        return self._committer.failing_policies
+
+    def submit(
+        self,
+        command: Callable[[Transaction], T],
+        actor: str,
+        needs: Sequence[Need] = (),
+        *,
+        patient: bool = False,
+    ) -> asyncio.Future[T]:
+        """The command's result, once committed. `needs` are read along with the lock, to save round trips.
+
+        Fails with `Unavailable` in an outage or overload, in which case the command may still take
+        effect. A `patient` command, such as a worker's outcome, waits those out instead.
+        """
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[T] = loop.create_future()
+        if not patient and (self._outage or len(self._waiting) >= MAX_WAITING):
+            future.set_exception(Unavailable(self._outage or "too many writes are waiting"))
+            return future
+        job = Job(command, actor, needs)
+        self._waiting[job] = future, None if patient else loop.call_later(ANSWER_SECONDS, self._expire, job)
+        with self._changed:
+            self._queue[job] = None
+            self._changed.notify()
+        return future
+
+    async def run(self) -> None:
+        """Commits until cancelled."""
+        loop = asyncio.get_running_loop()
+        crashed: asyncio.Future[None] = loop.create_future()
+
+        def work() -> None:
+            try:
+                self._work(loop)
+            except Exception as error:
+                if not self._stopping:
+                    loop.call_soon_threadsafe(crashed.set_exception, error)
+            finally:
+                self._committer.close()
+
+        thread = threading.Thread(target=work, name="writer", daemon=True)
+        thread.start()
+        try:
+            await crashed
+        finally:
+            self._outage = "the service is stopping"
+            with self._changed:
+                self._stopping = True
+                self._changed.notify()
+            await asyncio.to_thread(thread.join, ANSWER_SECONDS)
+
+    def _work(self, loop: asyncio.AbstractEventLoop) -> None:
+        pause = 0.0
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._stopping or (self._queue and not self._outage), pause)
+                if self._stopping:
+                    return
+                jobs = list(islice(self._queue, MAX_BATCH))
+            try:
+                batch = self._committer.commit(jobs)
+            except Unavailable as error:
+                if not self._outage:
+                    logger.error("cannot write: %s (%s)", error, str(error.__cause__ or "").strip())
+                self._outage = str(error)
+                loop.call_soon_threadsafe(self._refuse_callers)
+                pause = RECONNECT_SECONDS
+                continue
+            if self._outage:
+                logger.info("writing again")
+                self._outage = None
+            with self._changed:
+                for job in batch.jobs:
+                    self._queue.pop(job, None)
+            if batch.jobs or batch.tx.events or batch.tx.callbacks:
+                loop.call_soon_threadsafe(self._settle, batch)
+            wake = batch.tx.wake
+            pause = min(TICK_SECONDS, (wake - batch.tx.now).total_seconds()) if wake else TICK_SECONDS
+
+    def _settle(self, batch: Batch) -> None:
+        for callback in batch.tx.callbacks:
+            asyncio.get_running_loop().call_soon(callback)
+        for job in batch.jobs:
+            self._answer(job, job.result, job.error)
+        for observe in self.observers:
+            observe(batch.tx.events)
+
+    def _answer(self, job: Job, result: Any, error: Exception | None) -> None:
+        future, timer = self._waiting.pop(job, (None, None))
+        if timer:
+            timer.cancel()
+        if future is None or future.done():
+            return
+        if error:
+            future.set_exception(error)
+        else:
+            future.set_result(result)
+
+    def _expire(self, job: Job) -> None:
+        with self._changed:
+            self._queue.pop(job, None)
+        self._answer(job, None, Unavailable(self._outage or "the write did not commit in time"))
+
+    def _refuse_callers(self) -> None:
+        for job in [job for job, (_, timer) in self._waiting.items() if timer]:
+            self._expire(job)
