@@ -1,0 +1,104 @@
+"""A remote's commits and trees, without blobs, in a folder that may be deleted at any time.
+
+Only `fetch` is told of the remote. To every other command the mirror is a plain repository, so a
+missing object is simply missing and never starts a download.
+"""
+
+import asyncio
+import fcntl
+import shutil
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import asynccontextmanager
+from hashlib import new as new_hash
+from pathlib import Path
+
+from processors.git.failures import GitFailure
+from processors.git.process import GitProgram, with_config
+
+_MAX_DIFF_BYTES = 8 * 1024 * 1024
+_STATUS = {b"A": "added", b"D": "removed"}
+_FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+# A server lets us filter or not. For a file remote we start the server, on a path the operator allowed.
+_LOCAL_SERVER = "git -c uploadpack.allowFilter=true -c safe.directory='*' upload-pack"
+
+
+def remote_config(url: str) -> dict[str, str]:
+    return {"remote.origin.url": url} | (
+        {"remote.origin.uploadpack": _LOCAL_SERVER} if url.startswith("file:") else {}
+    )
+
+
+class Mirror:
+    def __init__(self, program: GitProgram, folder: Path, algorithm: str, route: Mapping[str, str]) -> None:
+        self._git = program
+        self._folder = folder
+        self._algorithm = algorithm
+        self._local = {"GIT_DIR": str(folder)}
+        self._online = with_config(
+            {**route, **self._local},
+            {
+                "remote.origin.promisor": "true",
+                "remote.origin.partialclonefilter": "blob:none",
+                "gc.autoDetach": "false",
+                "maintenance.autoDetach": "false",
+            },
+        )
+
+    @asynccontextmanager
+    async def held(self) -> AsyncIterator[None]:
+        """Creates the mirror if need be, and keeps other tasks and processes out of it."""
+        self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with self._folder.with_suffix(".lock").open("w") as lock:
+            while not _try_lock(lock.fileno()):
+                await asyncio.sleep(0.02)
+            if not (self._folder / "HEAD").exists():
+                init = ["init", "--quiet", "--bare", "--template=", f"--object-format={self._algorithm}"]
+                await self._git.run(init, self._local)
+            try:
+                yield
+            except (GitFailure, OSError) as error:
+                # A command that died may have left a lock or half a pack.
+                if not isinstance(error, GitFailure) or error.code in ("git", "timeout", "disk"):
+                    await asyncio.to_thread(shutil.rmtree, self._folder, ignore_errors=True)
+                raise
+
+    async def present(self, revisions: Collection[str]) -> set[str]:
+        """Those of the revisions that are commits here."""
+        if not revisions:
+            return set()
+        check = ["cat-file", "--batch-check=%(objectname) %(objecttype)"]
+        output = await self._git.run(check, self._local, lines=list(revisions))
+        found = (line.partition(" ") for line in output.stdout.decode().splitlines())
+        return {name for name, _, kind in found if kind == "commit"}
+
+    async def fetch(self, revisions: Collection[str]) -> None:
+        # Refs only tell the next fetch what is here. There are at most 256, and no branch name is in one.
+        slots = {revision[:2]: revision for revision in revisions}
+        specs = [f"+{r}:refs/tips/{r[:2]}" if slots[r[:2]] == r else r for r in revisions]
+        await self._git.run([*_FETCH, "--filter=blob:none", "--stdin", "origin"], self._online, lines=specs)
+
+    async def is_ancestor(self, older: str, newer: str) -> bool:
+        output = await self._git.run(
+            ["merge-base", "--is-ancestor", older, newer], self._local, accept=(0, 1)
+        )
+        return output.status == 0
+
+    async def diff(self, before: str | None, after: str, limit: int) -> tuple[list[tuple[str, str]], bool]:
+        """The first `limit` changed paths, each with its status, and whether that is all of them."""
+        base = before or new_hash(self._algorithm, b"tree 0\0").hexdigest()
+        arguments = ["diff-tree", "-r", "-z", "--no-renames", "--name-status", base, after, "--"]
+        output = await self._git.run(arguments, self._local, cut_at=_MAX_DIFF_BYTES)
+        *fields, rest = output.stdout.split(b"\0", 2 * limit)
+        files = [
+            (path.decode(errors="replace"), _STATUS.get(status, "modified"))
+            for status, path in zip(fields[::2], fields[1::2], strict=False)
+        ]
+        return files, not rest and not output.cut
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
