@@ -205,7 +205,7 @@ class PrivateCluster:
             (self._folder / f"{_SOCKET_NAME}.lock").unlink(missing_ok=True)
         with suppress(FileNotFoundError):
             self._log.replace(self._folder / "server.previous.log")
-        command = [programs / "postgres", *(f"--{name}={value}" for name, value in self._settings.items())]
+        command = [str(programs / "postgres"), *(f"--{key}={value}" for key, value in self._settings.items())]
         with opened(self._folder / "PG_VERSION") as life, self._log.open("ab") as log:
             fcntl.flock(life, fcntl.LOCK_EX)
             self._child = launch(command, self._folder, holding=life, output=log, stdin=subprocess.DEVNULL)

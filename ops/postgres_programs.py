@@ -70,7 +70,7 @@ def opened(path: Path) -> Iterator[int]:
 
 
 def launch(
-    command: Sequence[str | Path], folder: Path, *, holding: int, output: IO[bytes], stdin: int
+    command: Sequence[str], folder: Path, *, holding: int, output: IO[bytes], stdin: int
 ) -> "subprocess.Popen[bytes]":
     """Starts a program on the cluster in `folder`. It and all its children inherit the lock `holding`."""
     with ExitStack() as stack:
