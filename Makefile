@@ -1,0 +1,56 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+export HOOKLEDGER_PEERS_DIR ?= $(CURDIR)/.peers
+
+.PHONY: help run test lint test-peers bench chaos run-programs test-programs
+
+help:
+	@echo 'make run         start the service (ARGS="--listen HOST:PORT")'
+	@echo 'make test        run the linters and the tests'
+	@echo 'make lint        run the linters alone'
+	@echo 'make test-peers  test against real Gitea, Alertmanager, Prometheus, Mailpit and Chromium'
+	@echo 'make bench       measure speed and memory (ARGS="relay --quick")'
+	@echo 'make chaos       inject faults and check that nothing is lost'
+
+run: $(VENV)/.run run-programs
+	@exec $(BIN)/hookledger serve $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint test-programs
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 $(ARGS)
+
+test-peers: $(VENV)/.dev test-programs
+	@ops/scripts/install-peers.sh
+	$(BIN)/python -m pytest tests/peers $(ARGS)
+
+bench: $(VENV)/.dev test-programs
+	$(BIN)/python -m tests.bench $(ARGS)
+
+chaos: $(VENV)/.dev test-programs
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+# A service that is given a database needs no server of its own.
+run-programs:
+	@ops/scripts/install-programs.sh git $(if $(HOOKLEDGER_DATABASE_URL)$(findstring --database-url,$(ARGS)),,postgresql)
+
+test-programs:
+	@ops/scripts/install-programs.sh git postgresql ssh sshd
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed; name it with `make PYTHON=python3.11 ...`")'
+	@PYTHON='$(PYTHON)' ops/scripts/install-programs.sh venv
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@touch $@ $(VENV)/.run
