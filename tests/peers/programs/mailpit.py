@@ -1,0 +1,63 @@
+"""A real Mailpit that insists on STARTTLS and a password."""
+
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import trustme
+
+from tests.peers.programs.process import call, find_program, free_port, running
+
+
+@dataclass
+class Mailpit:
+    url: str
+    port: int
+    ca_file: Path
+    host: str = "127.0.0.1"
+    username: str = "example"
+    password: str = "example-password"
+
+    def api(self, method, path, json=None):
+        """Calls `/api/v1` + path, and returns the answer's JSON or text."""
+        return call(method, f"{self.url}/api/v1{path}", json=json)
+
+    def messages(self):
+        """Every message in full (`Subject`, `MessageID`, `To`, `Text`, `HTML`, `ID`), oldest first."""
+        newest_first = self.api("GET", "/messages?limit=1000")["messages"]
+        return [self.api("GET", f"/message/{summary['ID']}") for summary in reversed(newest_first)]
+
+    def refuse(self, stage, code):
+        """Answers `code` at the stage `Sender`, `Recipient` or `Authentication`, until `accept`."""
+        self.api("PUT", "/chaos", {stage: {"ErrorCode": code, "Probability": 100}})
+
+    def accept(self):
+        self.api("PUT", "/chaos", {})
+
+
+@contextmanager
+def run_mailpit(folder):
+    address = f"127.0.0.1:{free_port()}"
+    mailpit = Mailpit(f"http://{address}", free_port(), folder / "ca.pem")
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(mailpit.ca_file)
+    certificate = authority.issue_cert("localhost", "127.0.0.1")
+    certificate.cert_chain_pems[0].write_to_path(folder / "cert.pem")
+    certificate.private_key_pem.write_to_path(folder / "key.pem")
+    (folder / "auth").write_text(f"{mailpit.username}:{mailpit.password}\n")
+    command = [
+        find_program("mailpit"),
+        f"--listen={address}",
+        f"--smtp={mailpit.host}:{mailpit.port}",
+        "--database=mail.db",
+        "--smtp-tls-cert=cert.pem",
+        "--smtp-tls-key=key.pem",
+        "--smtp-auth-file=auth",
+        "--smtp-require-starttls",
+        "--smtp-disable-rdns",
+        "--disable-version-check",
+        "--block-remote-css-and-fonts",
+        "--enable-chaos",
+    ]
+    with running(command, f"{mailpit.url}/readyz", cwd=folder):
+        yield mailpit
