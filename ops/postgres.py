@@ -17,6 +17,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -70,7 +71,6 @@ class PrivateCluster:
         self._log = self._folder / "server.log"
         self._settings = {**SERVER_SETTINGS, **(settings or {}), **_PRIVATE_SOCKET}
         self._membership: ExitStack | None = None
-        self._child: subprocess.Popen[bytes] | None = None
         self._socket_dir = self._folder
         if not _can_name_socket(self._folder):
             link = Path(f"hookledger-{secrets.token_hex(8)}", "postgres")
@@ -187,7 +187,6 @@ class PrivateCluster:
         while not (self._listening() and pq.PGconn.ping(self.url.encode()) == pq.Ping.OK):
             if not self._server_lives():
                 if launched:
-                    self._reap()
                     raise StartupError(f"PostgreSQL did not start:\n{_last_lines(self._log.read_bytes())}")
                 self._launch_server()
                 launched = True
@@ -196,7 +195,6 @@ class PrivateCluster:
             time.sleep(_POLL_SECONDS)
 
     def _launch_server(self) -> None:
-        self._reap()
         programs = find_programs(int((self._folder / "PG_VERSION").read_text()))
         # PostgreSQL believes these files if any process has their pid, as after a reboot. One that names
         # another socket folder is from a server started by hand, which holds no lock of ours: leave it.
@@ -208,7 +206,9 @@ class PrivateCluster:
         command = [str(programs / "postgres"), *(f"--{key}={value}" for key, value in self._settings.items())]
         with opened(self._folder / "PG_VERSION") as life, self._log.open("ab") as log:
             fcntl.flock(life, fcntl.LOCK_EX)
-            self._child = launch(command, self._folder, holding=life, output=log, stdin=subprocess.DEVNULL)
+            server = launch(command, self._folder, holding=life, output=log, stdin=subprocess.DEVNULL)
+        # It may end at any time, or outlive us while another process uses it.
+        threading.Thread(target=server.wait, name="postmaster-reaper", daemon=True).start()
 
     def _shut_down(self) -> None:
         # A fast shutdown, then an immediate one. The second costs a recovery and loses nothing committed.
@@ -217,7 +217,6 @@ class PrivateCluster:
             asked = False
             while time.monotonic() < deadline:
                 if not self._server_lives():
-                    self._reap()
                     return
                 if not asked and self._listening() and (pid := self.postmaster_pid):
                     with suppress(ProcessLookupError):
@@ -225,11 +224,6 @@ class PrivateCluster:
                     asked = True
                 time.sleep(_POLL_SECONDS)
         raise StartupError(f"PostgreSQL did not stop; see {self._log}.")
-
-    def _reap(self) -> None:
-        if self._child is not None:
-            self._child.wait()
-            self._child = None
 
     def _listening(self) -> bool:
         with socket.socket(socket.AF_UNIX) as probe:
