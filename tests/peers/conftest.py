@@ -6,9 +6,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.peers.programs.gitea import run_gitea
+from tests.peers.programs.installed import find_program
 from tests.peers.programs.mailpit import run_mailpit
 from tests.peers.programs.monitoring import run_alertmanager, run_prometheus
-from tests.peers.programs.process import find_program
 
 STAY_OFFLINE = [
     "--disable-background-networking",

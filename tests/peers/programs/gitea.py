@@ -10,7 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.peers.programs.process import call, find_program, free_port, running
+from tests.peers.programs.installed import find_program
+from tests.support.programs import call, free_port, running
 
 USER = "example"
 PASSWORD = "example-password"

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import trustme
 
-from tests.peers.programs.process import call, find_program, free_port, running
+from tests.peers.programs.installed import find_program
+from tests.support.programs import call, free_port, running
 
 
 @dataclass

@@ -4,7 +4,8 @@ import json
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from tests.peers.programs.process import call, find_program, free_port, running
+from tests.peers.programs.installed import find_program
+from tests.support.programs import call, free_port, running
 
 
 @dataclass

@@ -1,28 +1,18 @@
-"""Finds a peer program, and runs it on loopback until its test ends."""
+"""Runs a server program on loopback, and calls it."""
 
 import os
-import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import pytest
 import requests
 
 READY_SECONDS = 90
-
-
-def find_program(*names):
-    peers = Path(os.environ.get("HOOKLEDGER_PEERS_DIR") or Path(__file__).parents[3] / ".peers").absolute()
-    path = os.pathsep.join([str(peers / "conda" / "bin"), os.environ["PATH"]])
-    for name in names:
-        if found := shutil.which(name, path=path):
-            return found
-    pytest.fail(f"{names[0]} is not installed; `make test-peers` installs it", pytrace=False)
 
 
 def free_port():
@@ -42,11 +32,12 @@ def call(method, url, **options):
 
 @contextmanager
 def running(command, ready_url, **options):
-    """Yields once `ready_url` answers. What the program said is printed at the end, for a failed test."""
+    """Yields once `ready_url` answers. The last of what it said goes to standard error on a failure."""
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True, **options
         )
+        failed = False
         try:
             deadline = time.monotonic() + READY_SECONDS
             while not _answers(ready_url):
@@ -54,12 +45,18 @@ def running(command, ready_url, **options):
                 assert time.monotonic() < deadline, f"{command[0]} was not ready in {READY_SECONDS} s"
                 time.sleep(0.05)
             yield process
+        except BaseException:
+            failed = True
+            raise
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
-            output.seek(0)
-            print(f"--- {Path(command[0]).name}\n{output.read().decode(errors='replace')[-4000:]}")
+            # A fixture is not told that its test failed, but pytest shows what it printed only then.
+            if failed or "PYTEST_CURRENT_TEST" in os.environ:
+                output.seek(0)
+                said = output.read().decode(errors="replace")[-4000:]
+                print(f"--- {Path(command[0]).name}\n{said}", file=sys.stderr)
 
 
 def _answers(url):

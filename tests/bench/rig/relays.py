@@ -1,0 +1,99 @@
+"""Starts each relay as one process on a new database. Hookledger is reached only through HTTP."""
+
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import psycopg
+from psycopg.conninfo import make_conninfo
+
+from ops.postgres import PrivateCluster
+from tests.bench.rig.pushes import CONSUMER_SECRET, FORGE_SECRET, REPOSITORY
+from tests.support.programs import call, free_port, running
+
+ROOT = Path(__file__).parents[3]
+ADMIN_TOKEN = "bench-admin-token"
+
+
+@dataclass
+class Relay:
+    port: int
+    process: subprocess.Popen
+    subscribers: int
+
+    def api(self, method, path, json=None):
+        headers = {"Authorization": f"Bearer {ADMIN_TOKEN}"}
+        return call(method, f"http://127.0.0.1:{self.port}/api{path}", json=json, headers=headers)
+
+    def subscribe(self, url, **filters):
+        fields = {"url": url, "events": ["branch.updated"], "secret_ref": "consumer", **filters}
+        return self.api("POST", "/webhook-subscriptions", fields)["id"]
+
+
+@contextmanager
+def bench_cluster():
+    """The private cluster just as `serve` runs it, fsync on. TMPDIR chooses the disk."""
+    with tempfile.TemporaryDirectory(prefix="bench-") as folder, PrivateCluster(Path(folder)) as cluster:
+        yield cluster
+
+
+@contextmanager
+def new_database(cluster):
+    name = f"bench_{secrets.token_hex(4)}"
+    with psycopg.connect(cluster.url, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+        # No run pays for writing out the pages of the one before.
+        admin.execute("CHECKPOINT")
+        yield make_conninfo(cluster.url, dbname=name)
+        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@contextmanager
+def storing_nothing(_cluster, urls):
+    with _baseline(urls) as relay:
+        yield relay
+
+
+@contextmanager
+def pgqueuer(cluster, urls):
+    with new_database(cluster) as database, _baseline(urls, "--database-url", database) as relay:
+        yield relay
+
+
+@contextmanager
+def hookledger(cluster, urls, settings=""):
+    """Watches every branch, and subscribes each URL to those under `live/`."""
+    port = free_port()
+    env = {name: value for name, value in os.environ.items() if not name.startswith("HOOKLEDGER_")}
+    env["HOOKLEDGER_SECRET_ADMIN_TOKEN"] = ADMIN_TOKEN
+    env["HOOKLEDGER_SECRET_FORGEJO_WEBHOOK"] = FORGE_SECRET
+    env["HOOKLEDGER_SECRET_CONSUMER"] = CONSUMER_SECRET
+    with new_database(cluster) as database, tempfile.TemporaryDirectory(prefix="bench-") as folder:
+        config = Path(folder, "settings.toml")
+        config.write_text(f'[outbound]\nallow_networks = ["127.0.0.0/8"]\n{settings}')
+        flags = [f"--listen=127.0.0.1:{port}", f"--config={config}", f"--data-dir={folder}"]
+        with _relay(port, urls, ["ops", "serve", *flags, f"--database-url={database}"], env) as relay:
+            relay.api(
+                "POST", "/listeners/branches", {"repo_id": "demo", "repository": REPOSITORY, "branch": "*"}
+            )
+            for url in urls:
+                relay.subscribe(url, repo_id="demo", branch="live/*")
+            yield relay
+
+
+def _baseline(urls, *flags):
+    port = free_port()
+    return _relay(port, urls, ["tests.bench.rig.baselines", f"--port={port}", *flags, *urls])
+
+
+@contextmanager
+def _relay(port, urls, command, env=None):
+    with running(
+        [sys.executable, "-m", *command], f"http://127.0.0.1:{port}/readyz", cwd=ROOT, env=env
+    ) as process:
+        yield Relay(port, process, len(urls))
