@@ -9,6 +9,9 @@ from typing import Any
 import msgspec
 
 from domain.errors import StartupError
+from domain.incidents.rules import Rule, check_rules
+from domain.incidents.settings import IncidentSettings, NotificationSettings, SmtpSettings
+from domain.incidents.sources import Source
 from domain.settings import ClusterSettings, DeliverySettings, GitSettings, OutboundSettings, Section
 
 
@@ -17,6 +20,14 @@ class Settings(Section, frozen=True):
     delivery: DeliverySettings = DeliverySettings()
     git: GitSettings = GitSettings()
     cluster: ClusterSettings = ClusterSettings()
+    smtp: SmtpSettings | None = None
+    notifications: NotificationSettings = NotificationSettings()
+    incidents: IncidentSettings = IncidentSettings()
+    evidence: tuple[Source, ...] = ()
+    rules: tuple[Rule, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_rules(self.rules, self.evidence)
 
     def refs(self) -> dict[str, str]:
         """Every secret that the file names, by its key."""

@@ -1,0 +1,1 @@
+"""Alerts, the incidents that they make, their diagnosis and their mail."""

@@ -1,0 +1,143 @@
+"""The events of an incident."""
+
+from datetime import datetime
+from typing import Any, ClassVar, Literal
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from domain.aggregate import Event, Fact
+from domain.announcement import Announcement
+from domain.incidents.alerts import Alert
+from domain.incidents.evidence import Evidence
+from domain.incidents.rules import Diagnosis
+from domain.incidents.settings import Labels
+
+Trigger = Literal["news", "repeat", "resolved"]
+MailKind = Literal["firing", "update", "resolved"]
+DuplicateReason = Literal["repeat", "echo", "ended_before_incident", "already_resolved", "already_lapsed"]
+SuppressionReason = Literal[
+    "identical_result", "update_limit_reached", "not_material", "already_resolved", "no_recipient"
+]
+
+
+class AlertsObserved(Fact, frozen=True):
+    """What one body changed. `omitted` alerts no longer count as firing; `due` is the work it leaves."""
+
+    topic: ClassVar[str] = "incident.alerts.observed"
+    receipt_id: str
+    group: str
+    due: Trigger | None
+    alerts: tuple[Alert, ...] = ()
+    omitted: tuple[str, ...] = ()
+    key: str | None = None  # these two only where the incident begins
+    labels: Labels | None = None
+
+
+class AlertsIgnored(Fact, frozen=True):
+    topic: ClassVar[str] = "incident.alerts.ignored"
+    receipt_id: str
+    reason: DuplicateReason
+    alerts: tuple[str, ...]
+
+
+class DiagnosisStarted(Fact, frozen=True):
+    topic: ClassVar[str] = "incident.diagnosis.started"
+    node: str
+
+
+class DiagnosisInterrupted(Fact, frozen=True):
+    topic: ClassVar[str] = "incident.diagnosis.interrupted"
+    node: str
+
+
+class Diagnosed(Fact, frozen=True):
+    """The canonical result. Where it has no `evidence`, the diagnosis may name an earlier result's."""
+
+    topic: ClassVar[str] = "incident.diagnosed"
+    trigger: Trigger
+    diagnosis: Diagnosis
+    evidence: Evidence | None = None
+
+
+class MailReserved(Fact, frozen=True):
+    topic: ClassVar[str] = "incident.mail.reserved"
+    notification_id: str
+    kind: MailKind
+    recipients: tuple[str, ...]
+    message_id: str
+
+
+class MailSuppressed(Fact, frozen=True):
+    topic: ClassVar[str] = "incident.mail.suppressed"
+    reason: SuppressionReason
+    recipients: tuple[str, ...] = ()
+
+
+class MailSettled(Fact, frozen=True):
+    """A mail ended. One that reached nobody no longer counts against the limits."""
+
+    topic: ClassVar[str] = "incident.mail.settled"
+    notification_id: str
+    reached: bool
+
+
+class MailReopened(Fact, frozen=True):
+    topic: ClassVar[str] = "incident.mail.reopened"
+    notification_id: str
+
+
+class IncidentLapsed(Fact, frozen=True):
+    topic: ClassVar[str] = "incident.lapsed"
+    reason: Literal["fired_again", "closed"]
+    omitted: tuple[str, ...]
+
+
+class IncidentStatus(Struct, frozen=True):
+    """What subscribers are told. `sequence` counts an incident's announcements from 1."""
+
+    incident_id: str
+    sequence: int
+    state: Literal["firing", "resolved", "lapsed"]
+    severity: str
+    labels: Labels
+    annotations: Labels
+    rule: str | None
+    root_cause: str
+    confidence: str
+    started_at: datetime
+    ended_at: datetime | None
+
+
+class IncidentPayload(IncidentStatus, frozen=True):
+    id: str
+    type: str
+    provider: str
+    delivery_id: str
+    created_at: datetime
+
+
+class IncidentAnnouncement(Announcement, frozen=True):
+    incident: IncidentStatus
+
+    def payload(self, event: Event[Any], delivery_id: str) -> IncidentPayload:
+        return IncidentPayload(
+            id=event.id,
+            type=self.topic,
+            provider="alertmanager",
+            delivery_id=delivery_id,
+            created_at=event.created_at,
+            **asdict(self.incident),
+        )
+
+
+class IncidentOpened(IncidentAnnouncement, frozen=True):
+    topic: ClassVar[str] = "incident.opened"
+
+
+class IncidentUpdated(IncidentAnnouncement, frozen=True):
+    topic: ClassVar[str] = "incident.updated"
+
+
+class IncidentResolved(IncidentAnnouncement, frozen=True):
+    topic: ClassVar[str] = "incident.resolved"

@@ -1,0 +1,218 @@
+"""Decides what one body of alerts means for the incidents that it touches."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from domain.aggregate import Fact, derive_id
+from domain.incidents import facts as f
+from domain.incidents.alerts import Alert, Body, Notice
+from domain.incidents.incident import MAX_DETAILED, Incident, within
+from domain.incidents.settings import IncidentSettings
+
+
+class Intake:
+    """The facts to record, each with its incident's id. Nothing is changed until the caller records them.
+
+    `incidents` are those that hold one of the body's alerts or a firing one of its group, the latest for
+    each of its keys, and any with such a key that ended within `echo_seconds`. `holders` gives, for an
+    alert's key, the id of the last incident that had it.
+    """
+
+    def __init__(
+        self,
+        body: Body,
+        receipt_id: str,
+        incidents: Iterable[Incident],
+        holders: Mapping[str, str],
+        settings: IncidentSettings,
+        now: datetime,
+    ) -> None:
+        self.facts: list[tuple[str, Fact]] = []
+        self.accepted = 0
+        self.growth = 0  # in the number of incidents that are open and not stale
+        self._body, self._receipt_id, self._holders = body, receipt_id, holders
+        self._settings, self._now = settings, now
+        self._known = {incident.id: incident for incident in incidents}
+        self._open = {id: incident for id, incident in self._known.items() if incident.is_open}
+        self._ended: dict[str, list[Incident]] = defaultdict(list)
+        for incident in self._known.values():
+            if not incident.is_open:
+                self._ended[incident.key].append(incident)
+        by_age = sorted(body.notices, key=lambda notice: (notice.alert.starts_at, notice.alert.status))
+        self._notices = {notice.alert.key: notice for notice in by_age}
+        self._decide()
+        self.duplicates = len(body.notices) - self.accepted
+
+    def _decide(self) -> None:
+        for id, notices in self._by_incident().items():
+            if id in self._open and self._missed_its_resolve(self._open[id], notices):
+                lapsed = self._open.pop(id)
+                self.growth -= not self._is_stale(lapsed)
+                self.facts.append((id, f.IncidentLapsed("fired_again", tuple(lapsed.firing()))))
+        addressed = self._by_incident()
+        for id, notices in addressed.items():
+            incident = self._open.get(id)
+            alerts = self._sift(incident, notices)
+            if incident and alerts:
+                self._continue(incident, alerts)
+            elif alerts:
+                self._begin(id, notices[0], alerts)
+        for id, incident in self._open.items():
+            if id not in addressed and (omitted := self._omitted(incident)):
+                left = [(a.rank, a.severity) for key, a in incident.firing().items() if key not in omitted]
+                changed = left and min(left)[1] != incident.severity
+                self._observe(id, "news" if changed else None, (), omitted)
+
+    def _by_incident(self) -> dict[str, list[Notice]]:
+        """An open incident keeps its alerts, even where new settings would group them otherwise."""
+        by_key = {incident.key: id for id, incident in self._open.items()}
+        groups = defaultdict(list)
+        for key, notice in self._notices.items():
+            id = self._holders.get(key, "")
+            if id not in self._open:
+                id = by_key.get(notice.incident_key) or derive_id(notice.incident_key, near=self._receipt_id)
+            groups[id].append(notice)
+        return groups
+
+    def _missed_its_resolve(self, incident: Incident, notices: Sequence[Notice]) -> bool:
+        assert incident.heard_at
+        alerts = [notice.alert for notice in notices]
+        if any(_same_run(incident, alert) for alert in alerts):
+            return False
+        fresh = {a.key for a in alerts if a.status == "firing" and a.starts_at > incident.heard_at}
+        # A new alert beside a firing one is a change of severity, not a return.
+        returned = fresh & (incident.firing() or incident.alerts).keys()
+        return bool(returned or (fresh and self._is_stale(incident)))
+
+    def _sift(self, incident: Incident | None, notices: Sequence[Notice]) -> list[Alert]:
+        """The notices that still say something. Each of the others is recorded with its reason."""
+        kept = []
+        ignored: dict[tuple[str, f.DuplicateReason], list[Alert]] = defaultdict(list)
+        for notice in notices:
+            if found := next(self._reasons_to_ignore(incident, notice), None):
+                ignored[found].append(notice.alert)
+            else:
+                kept.append(notice.alert)
+        for (id, reason), alerts in ignored.items():
+            if reason == "already_resolved" and self._owes_all_clear(self._known[id]):
+                self.accepted += len(alerts)
+                self._observe(id, "resolved", (), ())
+                continue
+            self.facts.append((id, f.AlertsIgnored(self._receipt_id, reason, _keys(alerts))))
+            if reason == "already_resolved":
+                self.facts.append((id, f.MailSuppressed("already_resolved")))
+        return kept
+
+    def _reasons_to_ignore(
+        self, incident: Incident | None, notice: Notice
+    ) -> Iterator[tuple[str, f.DuplicateReason]]:
+        alert = notice.alert
+        holder = self._known.get(self._holders.get(alert.key, ""))
+        past = self._ended.get(notice.incident_key, []) + ([holder] if holder and not holder.is_open else [])
+        past.sort(key=lambda each: (_same_run(each, alert), each.position), reverse=True)
+        if alert.status == "firing":
+            for each in [incident] if incident and _same_run(incident, alert) else past:
+                if self._is_echo(each, alert):
+                    yield each.id, "echo"
+        elif incident:
+            known = incident.alerts.get(alert.key)
+            began = known.starts_at if known and known.status == "firing" else incident.started_at
+            assert began
+            # Alertmanager gives an alert posted without a start its end as one; that says nothing of its age.
+            if alert.ends_at and alert.starts_at < alert.ends_at <= began:
+                yield incident.id, "ended_before_incident"
+        else:
+            for each in past:
+                if _same_run(each, alert) or (each.ended_at and alert.starts_at < each.ended_at):
+                    yield each.id, "already_resolved" if each.state == "resolved" else "already_lapsed"
+
+    def _is_echo(self, incident: Incident, alert: Alert) -> bool:
+        if incident.state == "lapsed" or not _same_run(incident, alert):
+            return False
+        known = incident.alerts[alert.key]
+        resolved_at = incident.closed_at or (known.heard_at if known.status == "resolved" else None)
+        return within(resolved_at, self._now, self._settings.echo_seconds)
+
+    def _owes_all_clear(self, incident: Incident) -> bool:
+        failed = any(mail.kind == "resolved" and mail.state == "failed" for mail in incident.mails)
+        return failed and not self._just_diagnosed(incident)
+
+    def _begin(self, id: str, notice: Notice, alerts: Sequence[Alert]) -> None:
+        firing = any(alert.status == "firing" for alert in alerts)
+        self.accepted += len(alerts)
+        self.growth += firing
+        fact = f.AlertsObserved(
+            self._receipt_id,
+            self._body.group,
+            "news" if firing else "resolved",
+            _trimmed(alerts),
+            key=notice.incident_key,
+            labels=notice.incident_labels,
+        )
+        self.facts.append((id, fact))
+
+    def _continue(self, incident: Incident, alerts: Sequence[Alert]) -> None:
+        omitted = self._omitted(incident)
+        firing = {alert.key for alert in alerts if alert.status == "firing"}
+        firing |= incident.firing().keys() - {*omitted, *_keys(alerts)}
+        self.growth += bool(firing) - (not self._is_stale(incident))
+        due: f.Trigger = "news"
+        if not firing:
+            due = "resolved"
+        elif not omitted and all(_unchanged(incident, alert) for alert in alerts):
+            if self._just_diagnosed(incident):
+                self.facts.append((incident.id, f.AlertsIgnored(self._receipt_id, "repeat", _keys(alerts))))
+                return
+            due = "repeat"
+        self.accepted += len(alerts)
+        self._observe(incident.id, due, alerts, omitted)
+
+    def _omitted(self, incident: Incident) -> tuple[str, ...]:
+        whole_group = self._body.group if self._body.group and not self._body.truncated else None
+        return tuple(
+            key
+            for key, alert in incident.firing().items()
+            if key not in self._notices
+            and (
+                alert.group == whole_group
+                or not within(alert.heard_at, self._now, self._settings.stale_seconds)
+            )
+        )
+
+    def _observe(
+        self, id: str, due: f.Trigger | None, alerts: Sequence[Alert], omitted: tuple[str, ...]
+    ) -> None:
+        self.facts.append(
+            (id, f.AlertsObserved(self._receipt_id, self._body.group, due, _trimmed(alerts), omitted))
+        )
+
+    def _just_diagnosed(self, incident: Incident) -> bool:
+        return bool(incident.backlog) or within(
+            incident.diagnosed_at, self._now, self._settings.rediagnose_seconds
+        )
+
+    def _is_stale(self, incident: Incident) -> bool:
+        return incident.shown_state(self._now, self._settings.stale_seconds) == "stale"
+
+
+def _same_run(incident: Incident, alert: Alert) -> bool:
+    known = incident.alerts.get(alert.key)
+    return known is not None and alert.starts_at in (known.starts_at, known.fired_at)
+
+
+def _unchanged(incident: Incident, alert: Alert) -> bool:
+    known = incident.alerts.get(alert.key)
+    return known is not None and (known.status, known.starts_at) == (alert.status, alert.starts_at)
+
+
+def _keys(alerts: Iterable[Alert]) -> tuple[str, ...]:
+    return tuple(alert.key for alert in alerts)
+
+
+def _trimmed(alerts: Sequence[Alert]) -> tuple[Alert, ...]:
+    """Only the alerts that a report can show keep their labels and annotations."""
+    ranked = sorted(alerts, key=lambda alert: (alert.status != "firing", alert.rank, alert.severity))
+    return (*ranked[:MAX_DETAILED], *(replace(alert, detail=None) for alert in ranked[MAX_DETAILED:]))

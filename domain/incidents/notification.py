@@ -1,0 +1,239 @@
+"""One reserved mail: what it says, who has it, and when it is tried again.
+
+Everything in the message is fixed when it is reserved, so each attempt sends the same mail.
+"""
+
+from datetime import datetime, timedelta
+from typing import Any, ClassVar, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from domain.aggregate import Aggregate, Event, Fact
+from domain.incidents.facts import MailKind
+from domain.incidents.incident import Incident, Situation
+from domain.incidents.rules import Diagnosis
+from domain.incidents.settings import NotificationSettings
+
+MAX_ATTEMPTS_SHOWN = 100
+
+ErrorCode = Literal[
+    "timeout", "connection", "tls", "authentication", "smtp_4xx", "smtp_5xx", "interrupted", "unknown"
+]
+MailState = Literal["pending", "sent", "failed"]
+
+
+class Failure(Struct, frozen=True):
+    """All that is kept of a refusal. The server's text may quote credentials, so it is dropped."""
+
+    error_code: ErrorCode
+    smtp_code: int | None = None
+
+    @property
+    def permanent(self) -> bool:
+        return (self.smtp_code or 0) >= 500
+
+
+class Letter(Struct, frozen=True):
+    """`thread` holds the Message-IDs of earlier mails; `previous` is what the last one said."""
+
+    incident_id: str
+    kind: MailKind
+    message_id: str
+    thread: tuple[str, ...]
+    recipients: tuple[str, ...]
+    situation: Situation
+    diagnosis: Diagnosis
+    previous: Diagnosis | None
+
+
+class NotificationReserved(Fact, frozen=True):
+    topic: ClassVar[str] = "notification.reserved"
+    letter: Letter
+
+
+class MailAttemptStarted(Fact, frozen=True):
+    topic: ClassVar[str] = "notification.attempt.started"
+    number: int
+    node: str
+    recipients: tuple[str, ...]
+
+
+class MailAttemptFinished(Fact, frozen=True):
+    """`outcome` is `sent` where anyone got the mail. `state` is the notification's afterwards."""
+
+    topic: ClassVar[str] = "notification.attempt.finished"
+    number: int
+    outcome: Literal["sent", "failed"]
+    error_code: ErrorCode | None
+    smtp_code: int | None
+    failures: dict[str, Failure]
+    state: MailState
+    retry_at: datetime | None
+
+
+class NotificationExpired(Fact, frozen=True):
+    """A retry found no place in the queue, or no running node, before `max_age_seconds` had passed."""
+
+    topic: ClassVar[str] = "notification.expired"
+
+
+class NotificationResent(Fact, frozen=True):
+    topic: ClassVar[str] = "notification.resent"
+
+
+class MailAttempt(Struct, frozen=True):
+    number: int
+    state: MailState
+    started_at: datetime
+    finished_at: datetime | None = None
+    error_code: ErrorCode | None = None
+    smtp_code: int | None = None
+
+
+class Recipient(Struct, frozen=True):
+    address: str
+    state: MailState = "pending"
+    error_code: ErrorCode | None = None
+    smtp_code: int | None = None
+
+
+class Notification(Aggregate):
+    facts: ClassVar[tuple[type[Fact], ...]] = (
+        NotificationReserved,
+        MailAttemptStarted,
+        MailAttemptFinished,
+        NotificationExpired,
+        NotificationResent,
+    )
+
+    content: Letter | None = None
+    state: MailState = "pending"
+    recipients: list[Recipient] = []
+    attempts: list[MailAttempt] = []
+    tries: int = 0  # these two since it was reserved or resent
+    first_try_at: datetime | None = None
+    due_at: datetime | None = None
+    node: str | None = None
+    ended_at: datetime | None = None
+
+    @property
+    def letter(self) -> Letter:
+        assert self.content
+        return self.content
+
+    @property
+    def incident_id(self) -> str:
+        return self.letter.incident_id
+
+    @property
+    def priority(self) -> int:
+        return self.letter.situation.rank
+
+    @property
+    def reached(self) -> bool:
+        return any(recipient.state == "sent" for recipient in self.recipients)
+
+    def addresses(self, state: MailState) -> tuple[str, ...]:
+        return tuple(recipient.address for recipient in self.recipients if recipient.state == state)
+
+    def is_sending(self, number: int) -> bool:
+        return self.node is not None and self.attempts[-1].number == number
+
+    def start(
+        self, node: str, settings: NotificationSettings, now: datetime
+    ) -> MailAttemptStarted | NotificationExpired:
+        if self.tries and self.attempts[-1].error_code != "interrupted" and self._too_old(now, settings):
+            return NotificationExpired()
+        number = self.attempts[-1].number + 1 if self.attempts else 1
+        return MailAttemptStarted(number, node, self.addresses("pending"))
+
+    def finish(
+        self, failures: dict[str, Failure], settings: NotificationSettings, now: datetime
+    ) -> MailAttemptFinished:
+        """Every recipient of the attempt who is not in `failures` has the mail."""
+        deferred = [failure for failure in failures.values() if not failure.permanent]
+        retry_at = now + timedelta(seconds=settings.wait_after(self.tries))
+        retry = (
+            bool(deferred)
+            and self.tries < settings.max_attempts
+            and (deferred[0].error_code == "interrupted" or not self._too_old(retry_at, settings))
+        )
+        first = next(iter(deferred or failures.values()), None)
+        return MailAttemptFinished(
+            number=self.attempts[-1].number,
+            outcome="sent" if len(failures) < len(self.addresses("pending")) else "failed",
+            error_code=first.error_code if first else None,
+            smtp_code=first.smtp_code if first else None,
+            failures=failures,
+            state="pending" if retry else "failed" if failures or self.addresses("failed") else "sent",
+            retry_at=retry_at if retry else None,
+        )
+
+    def apply(self, event: Event[Any]) -> None:
+        now = event.created_at
+        match fact := event.data:
+            case NotificationReserved():
+                self.content, self.due_at = fact.letter, now
+                self.recipients = [Recipient(address) for address in fact.letter.recipients]
+            case MailAttemptStarted():
+                self.attempts = [*self.attempts, MailAttempt(fact.number, "pending", now)][
+                    -MAX_ATTEMPTS_SHOWN:
+                ]
+                self.tries += 1
+                self.first_try_at = self.first_try_at or now
+                self.node, self.due_at = fact.node, None
+            case MailAttemptFinished():
+                started_at = self.attempts[-1].started_at
+                self.attempts[-1] = MailAttempt(
+                    fact.number, fact.outcome, started_at, now, fact.error_code, fact.smtp_code
+                )
+                self.recipients = [_answered(each, fact.failures) for each in self.recipients]
+                self.node, self.due_at = None, fact.retry_at
+                if fact.state != "pending":
+                    self._end(fact.state, now)
+            case NotificationExpired():
+                self._end("failed", now)
+            case NotificationResent():
+                self._move("failed", "pending")
+                self.state, self.due_at, self.ended_at = "pending", now, None
+                self.tries, self.first_try_at = 0, None
+
+    def _too_old(self, time: datetime, settings: NotificationSettings) -> bool:
+        assert self.first_try_at
+        return time - self.first_try_at > timedelta(seconds=settings.max_age_seconds)
+
+    def _end(self, state: MailState, now: datetime) -> None:
+        self._move("pending", "failed")
+        self.state, self.due_at, self.ended_at = state, None, now
+
+    def _move(self, old: MailState, new: MailState) -> None:
+        self.recipients = [
+            replace(each, state=new) if each.state == old else each for each in self.recipients
+        ]
+
+
+def write_letter(incident: Incident, situation: Situation) -> Letter:
+    """For the incident's newest reservation."""
+    *earlier, mail = incident.mails
+    read = [each for each in earlier if each.state != "failed" and mail.recipients[0] in each.recipients]
+    thread = [each.message_id for each in read or earlier]
+    return Letter(
+        incident_id=incident.id,
+        kind=mail.kind,
+        message_id=mail.message_id,
+        thread=tuple(dict.fromkeys([each.message_id for each in earlier[:1]] + thread[-8:])),
+        recipients=mail.recipients,
+        situation=situation,
+        diagnosis=mail.diagnosis,
+        previous=read[-1].diagnosis if read else None,
+    )
+
+
+def _answered(recipient: Recipient, failures: dict[str, Failure]) -> Recipient:
+    if recipient.state != "pending":
+        return recipient
+    if (failure := failures.get(recipient.address)) is None:
+        return Recipient(recipient.address, "sent")
+    state: MailState = "failed" if failure.permanent else "pending"
+    return Recipient(recipient.address, state, failure.error_code, failure.smtp_code)

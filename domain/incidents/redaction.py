@@ -1,0 +1,50 @@
+"""Takes credentials out of evidence before rules, the log or a mail see it.
+
+Every pattern begins at a fixed word and never backs up far, so hostile text costs linear time.
+"""
+
+import re
+from collections.abc import Iterable
+
+MASK = "[redacted]"
+
+_NAMES = r"pass(?:word|wd|phrase)|pwd|secret|token|credentials?|(?:api|access|private)[_-]?key|sessionid"
+_IS = r"""(?:\\?["'])?[ \t]{0,8}(?:=>|[:=]|%3d)[ \t]{0,8}"""
+_VALUE = r"""\\"[^\n]*?(?:\\"|$)|"(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?|[^\s&]+"""
+
+# Each entry: words of which the text must hold one, and a pattern whose first group is kept.
+_PATTERNS = [
+    (words.split(), re.compile(pattern, re.IGNORECASE | re.MULTILINE))
+    for words, pattern in (
+        ("private", r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)(?s:.*?)(?=-----END |\Z)"),
+        # A tail can begin in the middle of a key.
+        ("private", r"\A()[A-Za-z0-9+/=\s]++(?=-----END [A-Z ]{0,20}PRIVATE KEY)"),
+        ("authorization cookie", rf"((?:authorization|cookie){_IS})[^\n]+"),
+        ("bearer", r"(\bbearer[ \t]{1,8})[\w.~+/=-]{6,}"),
+        ("basic", r"(\bbasic[ \t]{1,8})(?=(?-i:[a-z]*+[A-Z0-9][a-z]*+[A-Z0-9]))[a-z0-9+/]{8,}=*"),
+        ("://", r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)"),
+        (
+            "pass pwd secret token credential key sessionid",
+            rf"((?:{_NAMES})(?:s|[_-][\w-]{{1,30}})?{_IS})(?:{_VALUE})",
+        ),
+        ("--", rf"(--[\w-]{{0,30}}(?:{_NAMES})[ \t]{{1,8}})(?:{_VALUE})"),
+        ("</", rf"(<[\w:-]{{0,30}}(?:{_NAMES})>)[^<\n]+"),
+        ("eyj", r"()(?<![\w-])eyJ[\w-]{8,}+\.[\w-]++\.[\w-]*"),
+        (
+            "ghp_ gho_ ghs_ github_pat_ glpat- xox whsec_",
+            r"()\b(?:gh[pos]_|github_pat_|glpat-|xox.-|whsec_)\S{10,}",
+        ),
+        ("akia", r"()\bAKIA[0-9A-Z]{16}\b"),
+    )
+]
+
+
+def redact(text: str, secrets: Iterable[str] = ()) -> str:
+    """Masks what looks like a credential, and each of `secrets` wherever it stands."""
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        text = text.replace(secret, MASK)
+    lowered = text.lower()
+    for words, pattern in _PATTERNS:
+        if any(word in lowered for word in words):
+            text = pattern.sub(rf"\1{MASK}", text)
+    return text

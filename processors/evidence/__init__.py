@@ -1,0 +1,1 @@
+"""Gathers evidence for a diagnosis, read-only and within bounds."""

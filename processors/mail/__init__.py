@@ -1,0 +1,1 @@
+"""Writes the report and hands it to the SMTP relay."""

@@ -1,0 +1,138 @@
+from datetime import timedelta
+
+from domain.incidents import facts as f
+from domain.incidents.mailing import is_superseded
+from domain.incidents.settings import NotificationSettings, Route
+from tests.support.alerts import BEGAN, firing, resolved
+from tests.support.desk import Desk
+
+ONCALL, PAGER = "oncall@example.com", "pager@example.com"
+
+
+def diagnosed(*logs, **notifications):
+    desk = Desk(NotificationSettings((ONCALL,), **notifications), rediagnose_seconds=0)
+    for desk.log in logs:
+        desk.post(firing())
+    return desk
+
+
+def test_identical_result_is_suppressed_and_stores_no_evidence_again():
+    desk = diagnosed("heap at 12:00", "heap at 12:05")
+    first, second = desk.of(f.Diagnosed)
+    assert (desk.kinds, desk.suppressed) == (["firing"], ["identical_result"])
+    assert first.evidence and not second.evidence
+    assert second.diagnosis.evidence_id == desk.letters[0].diagnosis.evidence_id
+
+
+def test_second_material_change_is_suppressed():
+    desk = diagnosed("heap", "disk", "network")
+    assert (desk.kinds, desk.suppressed) == (["firing", "update"], ["update_limit_reached"])
+
+
+def test_max_updates_is_a_setting():
+    assert diagnosed("heap", "disk", max_updates=0).kinds == ["firing"]
+    assert diagnosed("heap", "disk", "network", max_updates=2).kinds == ["firing", "update", "update"]
+
+
+def test_finding_a_cause_is_material_and_losing_it_is_not():
+    assert diagnosed("nothing", "heap").kinds == ["firing", "update"]
+    assert diagnosed("heap", "nothing", "heap").suppressed == ["not_material", "identical_result"]
+
+
+def test_other_rule_with_the_same_cause_is_not_material():
+    assert diagnosed("heap", "memory").suppressed == ["not_material"]
+
+
+def test_changing_annotation_uses_up_no_update():
+    desk = diagnosed()
+    for n in range(50):
+        desk.post(firing(annotations={"description": f"value {n}"}))
+    desk.post(firing(severity="critical"))
+    assert desk.kinds == ["firing", "update"]
+
+
+def test_one_all_clear_carries_the_firing_diagnosis():
+    desk = diagnosed("heap", "nothing")
+    desk.post(resolved())
+    desk.post(resolved(ends_at=BEGAN + timedelta(minutes=2)))
+    assert (desk.kinds, desk.suppressed[-1]) == (["firing", "resolved"], "already_resolved")
+    assert desk.letters[1].diagnosis.root_cause == "It is the heap"
+
+
+def test_resolve_never_seen_firing_is_mailed_once_as_undetermined():
+    desk = diagnosed()
+    desk.log = "heap"
+    assert [desk.post(resolved()), desk.post(resolved())] == [(1, 0), (0, 1)]
+    assert [(letter.kind, letter.diagnosis.root_cause) for letter in desk.letters] == [
+        ("resolved", "undetermined")
+    ]
+
+
+def test_second_outage_gets_its_own_mails_and_thread():
+    desk = diagnosed()
+    for start in (BEGAN, BEGAN + timedelta(minutes=5)):
+        desk.post(firing(start))
+        desk.post(resolved(start))
+    first, first_end, second, second_end = desk.letters
+    assert (first_end.thread, second.thread, second_end.thread) == (
+        (first.message_id,),
+        (),
+        (second.message_id,),
+    )
+
+
+def test_limits_hold_for_each_recipient():
+    desk = diagnosed("heap", routes=(Route((PAGER,), {"severity": "critical"}),))
+    desk.post(firing(severity="critical"))
+    desk.log = "disk"
+    desk.post(firing(severity="critical"))
+    desk.post(resolved(severity="critical"))
+    assert [(letter.kind, *letter.recipients) for letter in desk.letters] == [
+        ("firing", ONCALL),
+        ("firing", PAGER),
+        ("update", ONCALL),
+        ("update", PAGER),
+        ("resolved", ONCALL, PAGER),
+    ]
+    assert desk.of(f.MailSuppressed) == [f.MailSuppressed("update_limit_reached", (ONCALL,))]
+
+
+def test_mail_with_nowhere_to_go_is_suppressed():
+    no_relay, muted = diagnosed(), diagnosed("heap", routes=(Route(()),))
+    no_relay.smtp = None
+    no_relay.post(firing())
+    assert no_relay.suppressed == muted.suppressed == ["no_recipient"]
+
+
+def test_mail_that_reached_nobody_is_reserved_again_by_the_next_repeat():
+    desk = diagnosed("heap")
+    for alert in (firing(), firing(), resolved(), resolved()):
+        failed = desk.incident.mails[-1]
+        desk.settle(reached=alert["status"] == "resolved" and failed.kind == "firing")
+        desk.post(alert)
+    assert desk.kinds == ["firing"] * 3 + ["resolved"] * 2
+    assert [mail.kind for mail in desk.incident.mails] == ["firing", "resolved"]
+    assert is_superseded(desk.incident, failed.id, [ONCALL])
+    assert len(desk.of(f.IncidentResolved)) == 1
+
+
+def test_failed_firing_mail_is_superseded_once_the_all_clear_is_sent():
+    desk = diagnosed("heap")
+    desk.settle(reached=False)
+    desk.post(resolved())
+    failed = desk.incident.mails[0].id
+    assert not is_superseded(desk.incident, failed, [ONCALL])
+    desk.settle(reached=True)
+    assert is_superseded(desk.incident, failed, [ONCALL])
+
+
+def test_subscribers_hear_of_every_material_change_and_no_other():
+    desk = diagnosed("heap", "heap", "nothing", "disk", "network")
+    desk.post(resolved())
+    heard = [(fact.topic, fact.incident.sequence) for fact in desk.of(f.IncidentAnnouncement)]
+    assert heard == [
+        ("incident.opened", 1),
+        ("incident.updated", 2),
+        ("incident.updated", 3),
+        ("incident.resolved", 4),
+    ]

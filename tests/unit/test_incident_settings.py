@@ -1,0 +1,60 @@
+import pytest
+
+from domain.errors import StartupError
+from ops.settings import load_settings
+
+LOG = '[[evidence]]\nname = "app"\nkind = "log"\npath = "/var/log/app.log"\n'
+RULE = '[[rules]]\nid = "r"\nroot_cause = "It broke"\n'
+
+
+def load(tmp_path, text):
+    path = tmp_path / "settings.toml"
+    path.write_text(text)
+    return load_settings(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ('[smtp]\nhost = "m"\ntls = "ssl"', "smtp.tls"),
+        ('[smtp]\nhost = "m:25/x"', "smtp.host"),
+        ('[smtp]\nhost = "m"\nusername = "u"', "password_ref"),
+        ('[smtp]\nhost = "m"\nsender = "a@example.com\\nBcc: b"', "sender"),
+        ('[notifications]\nrecipients = ["a@example.com, b@example.com"]', "recipients"),
+        ('[[notifications.routes]]\nrecipients = ["nobody"]', "notifications.routes[0]"),
+        ("[notifications]\nqueue_capacity = 0", "notifications.queue_capacity"),
+        ('[incidents]\ngroup_by = ["a"]\nignore_labels = []', "not both"),
+        ('[[evidence]]\nname = "a"\nkind = "shell"', "evidence[0].kind"),
+        (LOG + 'url = "http://a"', "unknown field `url`"),
+        ('[[evidence]]\nname = "a"\nkind = "log"\npath = "/{{ a }}/x"', "name a folder"),
+        ('[[evidence]]\nname = "a"\nkind = "http"\nurl = "http://{{ instance }}/"', "hosts"),
+        ('[[evidence]]\nname = "a"\nkind = "http"\nurl = "http://u:p@a/"', "authorization_ref"),
+        (
+            '[[evidence]]\nname = "a"\nkind = "prometheus"\nurl = "http://a"\nquery = "{{ q }}"',
+            "double quotes",
+        ),
+        (LOG + RULE + 'when = [{ evidence = "ap", matches = "x" }]', "no [[evidence]] has the name `ap`"),
+        (LOG + RULE + 'when = [{ evidence = "app", above = 1 }]', "`above` does not apply to log"),
+        (LOG + RULE + 'when = [{ evidence = "app", matches = "(" }]', "rules[0].when[0]"),
+        (RULE, "needs `when` or `match`"),
+        ((RULE + 'match = { a = "b" }\n') * 2, "used twice"),
+    ],
+)
+def test_bad_setting_is_named(tmp_path, text, named):
+    with pytest.raises(StartupError) as error:
+        load(tmp_path, text)
+    assert named in str(error.value)
+
+
+def test_first_matching_route_wins_and_addresses_are_read_as_typed(tmp_path):
+    text = """
+        [notifications]
+        recipients = [" On Call <oncall@Example.COM> "]
+        routes = [
+            { match = { team = "db" }, recipients = ["dba@example.com"] },
+            { match = { team = "db" }, recipients = ["nobody@example.com"] },
+        ]
+    """
+    settings = load(tmp_path, text).notifications
+    assert settings.recipients_for({"team": "db"}) == ["dba@example.com"]
+    assert settings.recipients_for({"team": "web"}) == ["oncall@example.com"]

@@ -1,0 +1,87 @@
+from html import escape
+
+import pytest
+
+from domain.incidents.evidence import Evidence, Finding
+from processors.mail.message import compose
+from processors.mail.report import Reporter
+from tests.support.alerts import BEGAN, firing, resolved
+from tests.support.desk import Desk
+from tests.support.mailbox import Mail
+
+SECTIONS = [
+    "Alert summary",
+    "Diagnostic assessment",
+    "Key metrics",
+    "Log evidence",
+    "Unavailable or contradicting evidence",
+    "Recommended actions",
+    "Traceability",
+]
+REPORTER = Reporter()
+
+
+def mail_for(*alerts, evidence=None, desk=None):
+    desk = desk or Desk()
+    desk.post(*alerts)
+    letter = desk.letters[-1]
+    report = REPORTER.write("n", letter, evidence)
+    raw = compose(report, "Hööks <h@example.com>", letter.recipients, BEGAN, letter.message_id, letter.thread)
+    assert raw.isascii() and max(map(len, raw.split(b"\r\n"))) <= 998
+    assert b"\n" not in raw.replace(b"\r\n", b"")
+    return Mail("", [], raw, 0)
+
+
+@pytest.mark.parametrize(("alert", "prefix"), [(firing(), "[FIRING]"), (resolved(), "[RESOLVED]")])
+def test_mail_without_evidence_has_all_seven_sections_and_the_alert(alert, prefix):
+    mail = mail_for(alert)
+    assert mail.subject == f"{prefix} warning TomcatDown app-1:8080"
+    for part in (mail.text, mail.html):
+        places = [part.index(section) for section in SECTIONS]
+        assert places == sorted(places)
+        for said in ("undetermined", "Tomcat does not answer", "instance=app-1:8080", alert["generatorURL"]):
+            assert said in part
+
+
+def test_summary_with_a_newline_accents_markup_and_2000_characters_arrives_as_text():
+    first, second = "Café <script>alert(1)</script> {{ 7*7 }}", "Bcc: x@example.com " + "é" * 2000
+    mail = mail_for(firing(annotations={"summary": f"{first}\r\n{second}"}))
+    assert f"{first}\n  {second}" in mail.text
+    assert escape(f"{first}\n{second}") in mail.html
+    assert "<script>" not in mail.html and mail.message["Bcc"] is None
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("Down\r\nBcc: x@example.com", "Down Bcc: x@example.com"),
+        ("=?utf-8?q?a=0Ab?=", "=?utf-8?q?a=0Ab?="),
+        ("Ünï\x1b[2J\u202e", "Ünï\ufffd[2J\ufffd"),
+        ("é" * 2000, "é" * 79 + "…"),
+    ],
+)
+def test_label_stays_text_in_the_subject(name, shown):
+    mail = mail_for(firing(alertname=name))
+    assert (mail.subject, mail.message["Bcc"]) == (f"[FIRING] warning {shown} app-1:8080", None)
+
+
+def test_only_web_addresses_become_links_and_evidence_is_escaped():
+    alert = firing(annotations={"runbook_url": "javascript:alert(1)"})
+    alert["generatorURL"] = 'https://example.com/"onclick="x'
+    html = mail_for(alert, evidence=Evidence(BEGAN, (Finding("log", "log", lines=("<img src=x>",)),))).html
+    assert 'href="javascript' not in html and '"onclick' not in html and "<img" not in html
+    assert "&lt;img src=x&gt;" in html
+
+
+def test_update_says_what_changed_and_joins_the_thread():
+    desk = Desk()
+    first = mail_for(firing(), desk=desk)
+    update = mail_for(firing(severity="critical"), desk=desk)
+    assert "Severity went from warning to critical." in update.text
+    assert update.message["In-Reply-To"] == update.message["References"] == first.message["Message-ID"]
+
+
+def test_large_group_is_counted_and_its_first_alerts_listed():
+    mail = mail_for(*(firing(instance=f"app-{n}") for n in range(30)), desk=Desk(group_by=("alertname",)))
+    assert mail.subject == "[FIRING] warning TomcatDown (30 alerts)"
+    assert "instance=app-19" in mail.text and "and 10 more" in mail.text
