@@ -96,6 +96,7 @@ class Committer:
         self._memos: dict[Any, Any] = {}
         self._head: str | None = None
         self._in_doubt: Batch | None = None
+        self._enforcing: Policy | None = None
 
     def commit(self, jobs: list[Job]) -> Batch:
         """Settles some of the jobs, from the front. Raises `Unavailable` while it can settle none.
@@ -140,14 +141,7 @@ class Committer:
                 session.rollback()
                 raise
             except Exception as error:
-                # The writes of the whole batch were refused: halve it until the culprit stands alone.
-                if len(jobs) > 1:
-                    jobs = jobs[: len(jobs) // 2]
-                elif jobs and jobs[0] not in failed:
-                    jobs[0].error = error
-                    failed.add(jobs[0])
-                else:
-                    self._blame_a_policy(failed, error)
+                jobs = self._isolate(jobs, failed, error)
             self._head = None
             session.rollback()
 
@@ -170,7 +164,7 @@ class Committer:
         except OUTAGES:
             self._in_doubt = batch if tx.events else None
             raise
-        self.failing_policies = {each.actor for each in failed if isinstance(each, Policy)}
+        self.failing_policies = self.failing_policies & {each.actor for each in failed}
         if tx.events:
             self._head = tx.events[-1].id
         return batch
@@ -221,7 +215,9 @@ class Committer:
     def _enforce(self, tx: Transaction, policy: Policy, failed: set[Job | Policy]) -> None:
         tx.actor = policy.actor
         try:
+            self._enforcing = policy
             policy.run(tx)
+            self._enforcing = None
         except (*OUTAGES, psycopg.DatabaseError):
             raise
         except Exception as error:
@@ -229,16 +225,28 @@ class Committer:
             failed.add(policy)
             raise _Spoiled from error
 
-    def _blame_a_policy(self, failed: set[Job | Policy], error: Exception) -> None:
-        suspect = next((policy for policy in reversed(self._policies) if policy not in failed), None)
-        if suspect is None:
+    def _isolate(self, jobs: list[Job], failed: set[Job | Policy], error: Exception) -> list[Job]:
+        """The database refused the batch, and writes are sent together. Returns a smaller one to try."""
+        if len(jobs) > 1:
+            return jobs[: len(jobs) // 2]
+        policies = [policy for policy in self._policies if policy not in failed]
+        if jobs and policies:
+            failed.update(policies)  # if one of them is to blame, the next tick shows it
+        elif jobs and jobs[0] not in failed:
+            jobs[0].error = error
+            failed.add(jobs[0])
+        elif policies:
+            suspect = self._enforcing if self._enforcing in policies else policies[-1]
+            self._report(suspect, error)
+            failed.add(suspect)
+        else:
             raise error
-        self._report(suspect, error)
-        failed.add(suspect)
+        return jobs
 
     def _report(self, policy: Policy, error: Exception) -> None:
         if policy.actor not in self.failing_policies:
             logger.error("the %s worker is failing; the others go on", policy.actor, exc_info=error)
+            self.failing_policies = self.failing_policies | {policy.actor}
 
     def _evict_frozen(self) -> None:
         try:

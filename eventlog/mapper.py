@@ -1,6 +1,7 @@
 """Events as JSON, under their facts' stable names."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
@@ -9,6 +10,8 @@ from eventsourcing.domain import DomainEventProtocol
 from eventsourcing.persistence import Mapper, MapperDeserialisationError, StoredEvent
 
 from domain.aggregate import Event, Fact
+
+logger = logging.getLogger(__name__)
 
 D = TypeVar("D")
 
@@ -81,6 +84,16 @@ class EventMapper(Mapper[str]):
             state.actor,
             state.data,
         )
+
+    def readable(self, records: Iterable[Record], report: Callable[[str], None] = logger.error) -> list[Event[Any]]:
+        """An event that cannot be read is reported and left out, so that it stops no other."""
+        events = []
+        for record in records:
+            try:
+                events.append(self.to_event(record))
+            except MapperDeserialisationError as error:
+                report(str(error))
+        return events
 
     def to_stored_event(self, domain_event: DomainEventProtocol[str]) -> StoredEvent:
         return cast(StoredEvent, self.to_record(cast("Event[Fact]", domain_event)))

@@ -139,7 +139,7 @@ class _Rebuild:
     def _apply(self, records: Sequence[Record]) -> None:
         projector = Projector(self.session, self._catalogue)
         kind_of, aggregates = self._catalogue.kind_of, projector.aggregates
-        events = self._decode(records)
+        events = self._catalogue.mapper.readable(records, self.outcome.report)
         older = defaultdict(list)
         for event in events:
             if event.originator_id not in aggregates:
@@ -161,13 +161,3 @@ class _Rebuild:
         self.session.script("")
         self._position = records[-1].id
         self.outcome.events += len(records)
-
-    def _decode(self, records: Sequence[Record]) -> list[Event[Any]]:
-        events = []
-        decode = self._catalogue.mapper.to_event
-        for record in records:
-            try:
-                events.append(decode(record))
-            except MapperDeserialisationError as error:
-                self.outcome.report(str(error))
-        return events

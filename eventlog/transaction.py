@@ -11,8 +11,6 @@ from domain.aggregate import A, Aggregate, Event, Fact
 from eventlog.ids import event_ids
 from eventlog.projector import Projector
 
-logger = logging.getLogger(__name__)
-
 F = TypeVar("F", bound=Fact)
 T = TypeVar("T")
 
@@ -85,18 +83,12 @@ class Transaction:
         self.flush()
         return cast("list[Event[Any]]", list(self._projector.store.get(aggregate_id, desc=desc, limit=limit)))
 
-    def stored(self, ids: Sequence[str]) -> dict[str, Event[Any]]:
+    def stored(self, ids: set[str]) -> dict[str, Event[Any]]:
         """These events by id. One that cannot be read is reported and left out."""
-        self.flush()
-        decode = self._projector.catalogue.mapper.to_event
-        found = {}
-        for record in self._projector.recorder.select_by_id(ids):
-            try:
-                event = decode(record)
-            except MapperDeserialisationError as error:
-                logger.error("%s", error)
-            else:
-                found[event.id] = event
+        found = {event.id: event for event in self.events if event.id in ids}
+        if older := list(ids - found.keys()):
+            records = self._projector.recorder.select_by_id(older)
+            found.update((event.id, event) for event in self._projector.catalogue.mapper.readable(records))
         return found
 
     def record(

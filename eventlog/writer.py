@@ -12,7 +12,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from domain.aggregate import Event
-from domain.errors import Unavailable
+from domain.errors import Refusal, Unavailable
 from eventlog.committer import Batch, Committer, Job, Need
 from eventlog.transaction import Transaction
 
@@ -29,9 +29,9 @@ RECONNECT_SECONDS = 0.25
 
 
 class Writer:
-    def __init__(self, committer: Committer) -> None:
+    def __init__(self) -> None:
         self.observers: list[Observer] = []  # each is told of every committed batch, on the event loop
-        self._committer = committer
+        self.failing_policies: set[str] = set()
         self._waiting: dict[Job, tuple[asyncio.Future[Any], asyncio.TimerHandle | None]] = {}
         self._queue: dict[Job, None] = {}  # guarded by _changed
         self._changed = threading.Condition(threading.Lock())
@@ -40,11 +40,7 @@ class Writer:
 
     @property
     def queue_depth(self) -> int:
-        return len(self._waiting)
-
-    @property
-    def failing_policies(self) -> set[str]:
-        return self._committer.failing_policies
+        return len(self._queue)
 
     def submit(
         self,
@@ -66,24 +62,26 @@ class Writer:
             return future
         job = Job(command, actor, needs)
         self._waiting[job] = future, None if patient else loop.call_later(ANSWER_SECONDS, self._expire, job)
-        with self._changed:
-            self._queue[job] = None
-            self._changed.notify()
+        self._enqueue(job)
         return future
 
-    async def run(self) -> None:
+    def post(self, command: Callable[[Transaction], object], actor: str, needs: Sequence[Need] = ()) -> None:
+        """A patient command whose result nobody waits for."""
+        self._enqueue(Job(command, actor, needs))
+
+    async def run(self, committer: Committer) -> None:
         """Commits until cancelled."""
         loop = asyncio.get_running_loop()
         crashed: asyncio.Future[None] = loop.create_future()
 
         def work() -> None:
             try:
-                self._work(loop)
+                self._work(committer, loop)
             except Exception as error:
                 if not self._stopping:
                     loop.call_soon_threadsafe(crashed.set_exception, error)
             finally:
-                self._committer.close()
+                committer.close()
 
         thread = threading.Thread(target=work, name="writer", daemon=True)
         thread.start()
@@ -96,7 +94,12 @@ class Writer:
                 self._changed.notify()
             await asyncio.to_thread(thread.join, ANSWER_SECONDS)
 
-    def _work(self, loop: asyncio.AbstractEventLoop) -> None:
+    def _enqueue(self, job: Job) -> None:
+        with self._changed:
+            self._queue[job] = None
+            self._changed.notify()
+
+    def _work(self, committer: Committer, loop: asyncio.AbstractEventLoop) -> None:
         pause = 0.0
         while True:
             with self._changed:
@@ -105,7 +108,7 @@ class Writer:
                     return
                 jobs = list(islice(self._queue, MAX_BATCH))
             try:
-                batch = self._committer.commit(jobs)
+                batch = committer.commit(jobs)
             except Unavailable as error:
                 if not self._outage:
                     logger.error("cannot write: %s (%s)", error, str(error.__cause__ or "").strip())
@@ -113,6 +116,7 @@ class Writer:
                 loop.call_soon_threadsafe(self._refuse_callers)
                 pause = RECONNECT_SECONDS
                 continue
+            self.failing_policies = committer.failing_policies
             if self._outage:
                 logger.info("writing again")
                 self._outage = None
@@ -137,8 +141,9 @@ class Writer:
         if timer:
             timer.cancel()
         if future is None or future.done():
-            return
-        if error:
+            if error and not isinstance(error, Refusal):
+                logger.error("a command of %s failed", job.actor, exc_info=error)
+        elif error:
             future.set_exception(error)
         else:
             future.set_result(result)

@@ -1,0 +1,36 @@
+"""Bearer tokens. A token's name is the actor of the events that it causes."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from domain.secrets import SecretMissing, Secrets
+from domain.signing import is_token
+
+ADMIN = "admin-token"
+READER = "read-token"
+
+
+def token_name(secrets: Secrets, token: str, names: Sequence[str] = (ADMIN, READER)) -> str | None:
+    for name in names:
+        with suppress(SecretMissing):
+            if is_token(token, secrets.resolve(name)):
+                return name
+    return None
+
+
+def authenticate(request: Request, secrets: Secrets, names: Sequence[str] = (ADMIN, READER)) -> str:
+    """The name of the request's token, which must be one of `names`."""
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    name = token_name(secrets, token.strip(), names) if scheme.lower() == "bearer" else None
+    if name is None:
+        detail = f"Authorization: send `Bearer` and the {' or '.join(names)}"
+        raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+    return name
+
+
+def require_admin(name: str) -> None:
+    if name != ADMIN:
+        raise HTTPException(403, f"Authorization: the {READER} cannot change anything")

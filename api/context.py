@@ -1,0 +1,48 @@
+"""What the wiring hands to the routes."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from domain.addresses import AddressRefused
+from domain.errors import Invalid, Refusal
+from domain.secrets import Secrets
+from domain.settings import OutboundSettings
+from eventlog.reader import Reader
+from eventlog.writer import Writer
+from projections.subscriptions import SubscriptionDirectory
+from projections.watches import WatchDirectory
+
+_RESOLVE_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Context:
+    writer: Writer
+    reader: Reader
+    secrets: Secrets
+    watches: WatchDirectory
+    subscriptions: SubscriptionDirectory
+    outbound: OutboundSettings
+    resolve_host: Callable[[str], Awaitable[list[str]]]
+
+    def check_ref(self, field: str, ref: str | None, use: Callable[[tuple[str, ...]], object] = len) -> None:
+        """Refuses a ref that is reserved, does not resolve, or has a value that `use` refuses."""
+        if ref is None:
+            return
+        try:
+            if self.secrets.is_reserved(ref):
+                raise Invalid("names a secret that the service keeps for itself; make another")
+            use(self.secrets.resolve(ref))
+        except Refusal as error:
+            raise Invalid(f"{field}: {error}") from None
+
+    async def check_host(self, field: str, host: str) -> None:
+        """A name that does not resolve yet is let through: the guard applies again on connecting."""
+        try:
+            with suppress(OSError):
+                async with asyncio.timeout(_RESOLVE_SECONDS):
+                    await self.resolve_host(host)
+        except AddressRefused as error:
+            raise Invalid(f"{field}: {error}") from None

@@ -1,0 +1,86 @@
+"""Reads bodies and queries, within limits of size, time and memory."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from domain.decoding import decode_json, describe, has_control_characters
+from domain.errors import Invalid, Unavailable
+
+S = TypeVar("S", bound=msgspec.Struct)
+
+MIB = 1024 * 1024
+CALLBACK_BYTES = 25 * MIB
+API_BYTES = MIB
+BODY_SECONDS = 10
+BUFFERED_BYTES = 64 * MIB  # of all large bodies together, until each is answered
+SMALL_BYTES = 32 * 1024  # of each body are outside that budget, so large ones cannot crowd out small ones
+
+_CLOSE = {"Connection": "close"}
+
+
+class BodyBudget:
+    """ASGI middleware that refuses to read on while other large bodies fill the budget."""
+
+    def __init__(self, app: Any) -> None:
+        self._app = app
+        self.used = 0
+
+    async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
+        scope["body_budget"], scope["body_charged"] = self, 0
+        try:
+            await self._app(scope, receive, send)
+        finally:
+            self.used -= scope["body_charged"]
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    declared = int(request.headers.get("content-length") or 0)
+    scope, budget = request.scope, request.scope["body_budget"]
+    chunks, size, more = [], 0, True
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            while more and max(size, declared) <= limit:
+                message = await request.receive()
+                if message["type"] != "http.request":
+                    raise HTTPException(400, "the body was cut short")
+                chunks.append(message.get("body", b""))
+                size, more = size + len(chunks[-1]), message.get("more_body", False)
+                if size > SMALL_BYTES:
+                    budget.used += size - scope["body_charged"]
+                    scope["body_charged"] = size
+                    if budget.used > BUFFERED_BYTES:
+                        raise Unavailable("too many large bodies are arriving at once")
+    except TimeoutError:
+        raise HTTPException(408, f"the body did not arrive whole within {BODY_SECONDS} s", _CLOSE) from None
+    if max(size, declared) > limit:
+        raise HTTPException(413, f"the body is larger than {limit // MIB} MiB")
+    return b"".join(chunks)
+
+
+async def json_body(request: Request, shape: type[S]) -> S:
+    return _plain(decode_json(await read_body(request, API_BYTES) or b"{}", shape, misfit=Invalid))
+
+
+def from_strings(values: Mapping[str, Any], shape: type[S]) -> S:
+    """From a query or a form, where an empty value stands for none."""
+    try:
+        return _plain(msgspec.convert({k: v for k, v in values.items() if v != ""}, shape, strict=False))
+    except msgspec.ValidationError as error:
+        raise Invalid(describe(error)) from None
+
+
+def given(patch: msgspec.Struct) -> dict[str, Any]:
+    """The fields that a PATCH names."""
+    return {name: value for name, value in msgspec.structs.asdict(patch).items() if value is not msgspec.UNSET}
+
+
+def _plain(value: S) -> S:
+    for field, text in msgspec.structs.asdict(value).items():
+        if isinstance(text, str) and has_control_characters(text):
+            raise Invalid(f"{field}: holds a NUL, a line break or another control character")
+    return value

@@ -1,0 +1,101 @@
+"""REST operations, declared once for the router and for the OpenAPI document.
+
+An operation is a method whose parameters say what it takes: `id` from the path, `query` and `body` as
+msgspec structs, `actor` for the token's name, and `request`. The console calls the same methods.
+"""
+
+import inspect
+import re
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar, get_type_hints
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from api.auth import authenticate, require_admin
+from api.inputs import from_strings, json_body
+from api.responses import json_response
+from domain.errors import NotFound
+from domain.secrets import Secrets
+from projections.paging import UUID_PATTERN
+
+T = TypeVar("T")
+Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
+
+
+@dataclass(frozen=True)
+class Answer(Generic[T]):
+    """A result whose status is not the operation's first."""
+
+    value: T
+    status: int
+
+
+@dataclass(frozen=True)
+class Operation:
+    method: str
+    path: str
+    statuses: tuple[int, ...]  # those that carry the result; any other is a problem
+    handler: Callable[..., Awaitable[Any]]
+    types: dict[str, Any]
+
+    async def __call__(self, request: Request, actor: str) -> Response:
+        arguments: dict[str, Any] = dict(request.path_params)
+        if "id" in arguments:
+            arguments["id"] = as_id(arguments["id"])
+        if "actor" in self.types:
+            arguments["actor"] = actor
+        if "request" in self.types:
+            arguments["request"] = request
+        if "query" in self.types:
+            arguments["query"] = from_strings(request.query_params, self.types["query"])
+        if "body" in self.types:
+            arguments["body"] = await json_body(request, self.types["body"])
+        result = await self.handler(**arguments)
+        if isinstance(result, Answer):
+            return json_response(result.value, result.status)
+        return Response(status_code=204) if result is None else json_response(result, self.statuses[0])
+
+
+def operation(method: str, path: str, *statuses: int) -> Callable[[Handler], Handler]:
+    def declare(handler: Handler) -> Handler:
+        handler.__dict__["operation"] = method, path, statuses or (200,)
+        return handler
+
+    return declare
+
+
+def operations(resources: Iterable[object]) -> Iterator[Operation]:
+    for resource in resources:
+        for _, handler in inspect.getmembers(resource, inspect.ismethod):
+            if declared := getattr(handler, "operation", None):
+                method, path, statuses = declared
+                yield Operation(method, path, statuses, handler, get_type_hints(handler, include_extras=True))
+
+
+def routes(declared: Iterable[Operation], secrets: Secrets) -> list[Route]:
+    by_path: dict[str, dict[str, Operation]] = defaultdict(dict)
+    for each in declared:
+        by_path[each.path][each.method] = each
+
+    def route(path: str, methods: dict[str, Operation]) -> Route:
+        async def endpoint(request: Request) -> Response:
+            chosen = methods["GET" if request.method == "HEAD" else request.method]
+            actor = authenticate(request, secrets)
+            if chosen.method != "GET":
+                require_admin(actor)
+            return await chosen(request, actor)
+
+        return Route(path, endpoint, methods=list(methods))
+
+    # A fixed path goes before one whose parameter would also take it.
+    return [route(path, by_path[path]) for path in sorted(by_path, key=lambda path: path.count("{"))]
+
+
+def as_id(text: str) -> str:
+    if not re.fullmatch(UUID_PATTERN, text):
+        raise NotFound("id: is not a UUID")
+    return text.lower()

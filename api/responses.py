@@ -1,0 +1,42 @@
+"""JSON answers, and errors as problem details (RFC 9457)."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from domain.errors import Conflict, Invalid, Malformed, NotFound, RemoteUnreadable, Unavailable
+
+_STATUS = {Malformed: 400, NotFound: 404, Conflict: 409, Invalid: 422, RemoteUnreadable: 502, Unavailable: 503}
+
+
+class Problem(msgspec.Struct):
+    title: str
+    status: int
+    detail: str
+
+
+def json_response(value: Any, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(value), status, media_type="application/json")
+
+
+def problem_of(error: Exception) -> Problem:
+    """The text of an unexpected error stays in the service's own log."""
+    if isinstance(error, HTTPException):
+        status, detail = error.status_code, error.detail
+    else:
+        status = next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 500)
+        detail = "the service met a fault of its own; see its log" if status == 500 else str(error)
+    return Problem(HTTPStatus(status).phrase, status, detail)
+
+
+async def problem_response(request: Request, error: Exception) -> Response:
+    problem = problem_of(error)
+    headers: Mapping[str, str] | None = {"Retry-After": "1"} if problem.status == 503 else None
+    if isinstance(error, HTTPException):
+        headers = error.headers
+    return Response(msgspec.json.encode(problem), problem.status, headers, "application/problem+json")

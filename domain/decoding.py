@@ -1,0 +1,39 @@
+"""Decodes JSON from outside, with errors that name the cause and the field."""
+
+import re
+from typing import TypeVar
+
+import msgspec
+
+from domain.errors import Malformed, Refusal
+
+T = TypeVar("T")
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+_LONE_SURROGATE = re.compile(
+    rb"\\ud[89ab][0-9a-f]{2}(?!\\ud[c-f])|(?<!\\ud[89ab][0-9a-f]{2})\\ud[c-f][0-9a-f]{2}", re.IGNORECASE
+)
+
+
+def decode_json(body: bytes, shape: type[T], misfit: type[Refusal] = Malformed) -> T:
+    """Raises `Malformed` for what is not JSON, and `misfit` for JSON of another shape."""
+    try:
+        return msgspec.json.decode(body, type=shape)
+    except msgspec.ValidationError as error:
+        raise misfit(describe(error)) from None
+    except RecursionError:
+        raise Malformed("the body is nested too deeply") from None
+    except ValueError as error:
+        cause = "it holds a lone surrogate" if _LONE_SURROGATE.search(body) else error
+        raise Malformed(f"the body is not valid JSON: {cause}") from None
+
+
+def describe(error: msgspec.ValidationError) -> str:
+    """As `field: what is wrong`."""
+    message, _, path = str(error).partition(" - at `$")
+    field = path.strip(".`")
+    return (f"{field}: {message}" if field else message)[:300]
+
+
+def has_control_characters(text: str) -> bool:
+    return _CONTROL.search(text) is not None

@@ -1,0 +1,34 @@
+"""Pushes in, deliveries out, and the log's own routes."""
+
+from api.audit import Audit
+from api.deliveries import Deliveries
+from api.forgejo import ForgejoCallback
+from api.subscriptions import Subscriptions
+from api.watches import Watches
+from eventlog.views import View
+from ops.features import Core, Feature
+from processors.delivery.client import WebhookClient
+from processors.delivery.dispatcher import Dispatcher
+from processors.delivery.fanout import fan_out
+from processors.guard import tls_context
+from projections.branches import BRANCHES, REVISIONS
+from projections.deliveries import DELIVERIES
+from projections.receipts import RECEIPTS, UNWATCHED
+from projections.subscriptions import SUBSCRIPTIONS
+from projections.watches import WATCHES
+
+VIEWS: list[View] = [WATCHES, SUBSCRIPTIONS, RECEIPTS, UNWATCHED, BRANCHES, REVISIONS, DELIVERIES]
+
+
+def build(core: Core) -> Feature:
+    context, settings = core.context, core.settings
+    client = WebhookClient(core.guard, tls_context(settings.outbound.ca_file), settings.delivery.timeout_seconds)
+    dispatcher = Dispatcher(context.writer, context.subscriptions, client, context.secrets, settings.delivery)
+    return Feature(
+        routes=[ForgejoCallback(context).route],
+        resources=[Watches(context), Subscriptions(context), Deliveries(context), Audit(context)],
+        reactors=[context.watches.reactor, context.subscriptions.reactor, fan_out(context.subscriptions)],
+        policies=[dispatcher.policy],
+        rescuers=[dispatcher.rescue],
+        drains=[dispatcher.drain],
+    )

@@ -1,0 +1,82 @@
+"""Builds the service from its features, runs it, and drains it."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from pathlib import Path
+from secrets import token_hex
+from typing import Any
+
+from starlette.applications import Starlette
+
+from api.app import create_app
+from api.context import Context
+from domain.secrets import Secrets
+from domain.subscription import SubscriptionIndex
+from domain.watch import WatchIndex
+from eventlog.committer import Committer
+from eventlog.reader import Reader
+from eventlog.views import Catalogue
+from eventlog.writer import Writer
+from ops.features import Core, Feature, console, incidents, monitoring, scans, webhooks
+from ops.settings import Settings
+from processors.guard import Guard
+from processors.heartbeat import Heartbeat
+from projections.directory import Directory
+from projections.subscriptions import SUBSCRIPTIONS
+from projections.watches import WATCHES
+
+logger = logging.getLogger(__name__)
+
+_FEATURES = (webhooks, incidents, scans, monitoring, console)
+_DRAIN_MARGIN_SECONDS = 5
+
+
+def catalogue() -> Catalogue:
+    return Catalogue(view for feature in _FEATURES for view in feature.VIEWS)
+
+
+@asynccontextmanager
+async def running(url: str, settings: Settings, secrets: Secrets, data_dir: Path) -> AsyncIterator[Starlette]:
+    """The app, with its workers running. If one of them dies, the body is cancelled and this raises."""
+    node = f"{socket.gethostname()}-{token_hex(4)}"
+    guard, writer, views = Guard(settings.outbound), Writer(), catalogue()
+    watches, subscriptions = Directory(WATCHES, WatchIndex), Directory(SUBSCRIPTIONS, SubscriptionIndex)
+    async with Reader(url, views) as reader, asyncio.TaskGroup() as group:
+        context = Context(writer, reader, secrets, watches, subscriptions, settings.outbound, guard.resolve)
+        features: list[Feature] = [each.build(Core(context, settings, guard, data_dir, node)) for each in _FEATURES]
+        committer = Committer(
+            url,
+            views,
+            node,
+            [reactor for feature in features for reactor in feature.reactors],
+            [policy for feature in features for policy in feature.policies],
+        )
+        rescuers = [rescuer for feature in features for rescuer in feature.rescuers]
+        heartbeat = Heartbeat(writer, settings.cluster.lease_seconds, rescuers)
+        heartbeat.announce()
+        workers = [writer.run(committer), heartbeat.run()]
+        workers += [worker() for feature in features for worker in feature.workers]
+        tasks = [group.create_task(_vital(worker)) for worker in workers]
+        yield create_app(
+            context,
+            [route for feature in features for route in feature.routes],
+            [resource for feature in features for resource in feature.resources],
+        )
+        try:
+            async with asyncio.timeout(settings.delivery.timeout_seconds + _DRAIN_MARGIN_SECONDS):
+                await asyncio.gather(*(drain() for feature in features for drain in feature.drains))
+        except TimeoutError:
+            logger.warning("stopping with work under way; it will be taken over")
+        for task in tasks[1:]:
+            task.cancel()
+        await asyncio.wait(tasks[1:])
+        await heartbeat.leave()
+        tasks[0].cancel()
+
+
+async def _vital(worker: Coroutine[Any, Any, None]) -> None:
+    await worker
+    raise RuntimeError(f"the worker {worker.__qualname__} ended")

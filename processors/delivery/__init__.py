@@ -1,0 +1,1 @@
+"""Fan-out, and the sending of webhooks."""

@@ -1,0 +1,115 @@
+"""Sends claimed deliveries, and records how each attempt ended."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Sequence
+from functools import partial
+
+import msgspec
+from yarl import URL
+
+from domain.decoding import has_control_characters
+from domain.delivery import Delivery, Reply
+from domain.errors import Invalid, Refusal
+from domain.secrets import Secrets
+from domain.settings import DeliverySettings
+from domain.signing import Signer
+from domain.subscription import SubscriptionSpec
+from eventlog.transaction import Policy, Transaction
+from eventlog.writer import Writer
+from processors.delivery.claims import Claim, Claimer
+from processors.delivery.client import WebhookClient
+from projections import deliveries
+from projections.subscriptions import SubscriptionDirectory
+
+logger = logging.getLogger(__name__)
+
+ACTOR = "delivery"
+
+
+class _Target:
+    """A subscription with its secrets resolved, for the attempts that one batch claimed."""
+
+    def __init__(self, spec: SubscriptionSpec, secrets: Secrets) -> None:
+        self.url = URL(spec.url)
+        self.signer = Signer(secrets.resolve(spec.secret_ref)) if spec.secret_ref else None
+        self.headers = {"Content-Type": "application/json", "User-Agent": "Hookledger"}
+        if spec.authorization_ref:
+            self.headers["Authorization"] = secrets.resolve(spec.authorization_ref)[0]
+            if has_control_characters(self.headers["Authorization"]):
+                raise Invalid("the authorization secret holds a line break")
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        writer: Writer,
+        subscriptions: SubscriptionDirectory,
+        client: WebhookClient,
+        secrets: Secrets,
+        settings: DeliverySettings,
+    ) -> None:
+        self._writer = writer
+        self._client = client
+        self._secrets = secrets
+        self._settings = settings
+        self._claimer = Claimer(subscriptions, self._launch)
+        self._attempts: set[asyncio.Task[None]] = set()
+        self.policy = Policy(ACTOR, self._claimer.run)
+
+    def rescue(self, tx: Transaction, live_nodes: Sequence[str]) -> None:
+        for delivery in deliveries.orphaned(tx, live_nodes):
+            self._finish(delivery.id, delivery.attempts, Reply(error_code="interrupted"), tx)
+
+    async def drain(self) -> None:
+        """Claims no more, and returns once every attempt under way has its outcome in the log."""
+        self._claimer.draining = True
+        try:
+            await self._writer.submit(lambda tx: None, ACTOR, patient=True)  # the last claims are launched
+            await asyncio.gather(*self._attempts)
+            await self._writer.submit(lambda tx: None, ACTOR, patient=True)  # commands commit in order
+        finally:
+            await self._client.close()
+
+    def _launch(self, spec: SubscriptionSpec, claims: list[Claim]) -> None:
+        target: _Target | Reply
+        try:
+            target = _Target(spec, self._secrets)
+        except Refusal:
+            target = Reply(error_code="secret_unavailable")  # never sent unsigned instead
+        except ValueError:
+            target = Reply(error_code="invalid_url")
+        for claim in claims:
+            task = asyncio.create_task(self._attempt(target, claim))
+            self._attempts.add(task)
+            task.add_done_callback(self._attempts.discard)
+
+    async def _attempt(self, target: _Target | Reply, claim: Claim) -> None:
+        delivery_id, number, _ = claim
+        try:
+            reply = target if isinstance(target, Reply) else await self._send(target, claim)
+        except Exception:
+            logger.exception("delivery %s: attempt %d met a fault of ours", delivery_id, number)
+            reply = Reply(error_code="internal")
+        level = logging.DEBUG if reply.status and reply.status < 300 else logging.INFO
+        logger.log(level, "delivery %s: attempt %d: %s", delivery_id, number, reply.status or reply.error_code)
+        outcome = partial(self._finish, delivery_id, number, reply)
+        self._writer.post(outcome, ACTOR, ((Delivery, delivery_id),))
+
+    async def _send(self, target: _Target, claim: Claim) -> Reply:
+        delivery_id, _, event = claim
+        if event is None:
+            return Reply(error_code="unreadable_event")
+        body = msgspec.json.encode(event.data.payload(event, delivery_id))
+        headers = {**target.headers, "X-Gito-Event": event.data.topic, "X-Gito-Delivery": delivery_id}
+        if target.signer:
+            headers.update(target.signer.headers(delivery_id, int(time.time()), body))
+        return await self._client.post(target.url, headers, body)
+
+    def _finish(self, delivery_id: str, number: int, reply: Reply, tx: Transaction) -> None:
+        delivery = tx.get(Delivery, delivery_id)
+        if delivery.is_sending(number):
+            outcome = delivery.finish(reply, tx.now, self._settings.retry_seconds, random.random())
+            tx.record(delivery, outcome, delivery)

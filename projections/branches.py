@@ -1,0 +1,69 @@
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from domain.aggregate import Event
+from domain.branch import Branch, BranchDeleted, BranchNoted, BranchUpdated, is_zero
+from domain.receipt import WebhookReceived
+from eventlog.reader import Reader
+from eventlog.views import Rows, Snapshots
+from projections.paging import Page, Paging, page
+
+BRANCHES = Snapshots(
+    "branches",
+    Branch,
+    {"repo_id": "text", "branch": "text", "deleted": "boolean"},
+    "CREATE INDEX ON branches (position); CREATE INDEX ON branches (repo_id, position)",
+)
+
+
+def revision_key(revision: str, branch_id: str) -> str:
+    return f"{revision} {branch_id[-12:]}"
+
+
+def _mentions(events: Sequence[Event[Any]]) -> Iterator[tuple[str, str, str | None]]:
+    for event in events:
+        fact, story = event.data, event.correlation_id
+        if isinstance(fact, BranchNoted):
+            yield revision_key(fact.head, event.originator_id), "", story
+            continue
+        if not isinstance(fact, WebhookReceived):
+            if not is_zero(fact.after):
+                yield revision_key(fact.after, event.originator_id), fact.before, story
+            if not is_zero(fact.before):
+                yield revision_key(fact.before, event.originator_id), "", None
+        elif fact.outcome == "recorded":
+            continue  # the branch's event follows, in the same story
+        elif fact.after and not is_zero(fact.after):
+            yield fact.after, "", story
+        for commit in fact.commits:
+            yield commit, "", story
+
+
+# Every commit that an event mentions, for the trace. Where it was a branch's `before` or `after`, the
+# key adds the branch, and the rows are the `Arrivals` that a push is decided by.
+REVISIONS = Rows(
+    "revisions",
+    """
+    CREATE TABLE revisions (key text COLLATE "C" NOT NULL, came_from text NOT NULL, correlation_id uuid);
+    CREATE INDEX ON revisions (key)
+    """,
+    (BranchUpdated, BranchDeleted, BranchNoted, WebhookReceived),
+    _mentions,
+    write="INSERT INTO revisions SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::uuid[])",
+    lookup="SELECT DISTINCT key, came_from FROM revisions WHERE key = ANY($1::text[])",
+)
+
+
+class BranchQuery(Paging, frozen=True, kw_only=True):
+    repo_id: str | None = None
+    branch: str | None = None
+    include_deleted: bool = False
+
+
+async def list_branches(reader: Reader, query: BranchQuery) -> Page[Branch]:
+    filters = {
+        "repo_id = {}": query.repo_id,
+        "branch = {}": query.branch,
+        "deleted = {}": None if query.include_deleted else False,
+    }
+    return await page(reader, BRANCHES, query, filters)

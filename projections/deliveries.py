@@ -1,0 +1,96 @@
+from collections.abc import Sequence
+from datetime import datetime
+from typing import get_args
+
+from domain.delivery import Delivery, State
+from eventlog.reader import Reader
+from eventlog.transaction import Transaction
+from eventlog.views import Snapshots
+from projections.paging import Id, Page, Paging, cut, where
+
+# The rows with a `next_attempt_at` are the outbox. Every change of state writes to each index, so there
+# are as few as can serve: a list of all states merges one scan for each, and an event's deliveries are
+# found by the time prefix that their ids share with it.
+DELIVERIES = Snapshots(
+    "deliveries",
+    Delivery,
+    {"event_id": "uuid", "subscription_id": "uuid", "state": "text", "next_attempt_at": "timestamptz"},
+    """
+    ALTER TABLE deliveries ALTER state TYPE text COLLATE "C";
+    ALTER TABLE deliveries SET (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 50000);
+    CREATE INDEX ON deliveries (state, position);
+    CREATE INDEX ON deliveries (subscription_id, state, position);
+    CREATE INDEX ON deliveries (subscription_id, next_attempt_at, position) WHERE next_attempt_at IS NOT NULL
+    """,
+)
+
+_EARLIEST_WAITING = """
+    WITH RECURSIVE earliest AS (
+        (SELECT subscription_id, next_attempt_at FROM deliveries WHERE next_attempt_at IS NOT NULL
+         ORDER BY subscription_id, next_attempt_at LIMIT 1)
+        UNION ALL
+        SELECT next.* FROM earliest, LATERAL (
+            SELECT subscription_id, next_attempt_at FROM deliveries
+            WHERE next_attempt_at IS NOT NULL AND subscription_id > earliest.subscription_id
+            ORDER BY subscription_id, next_attempt_at LIMIT 1
+        ) next
+    ) SELECT subscription_id::text, next_attempt_at FROM earliest
+"""
+_SENDING = "SELECT subscription_id::text, id::text FROM deliveries WHERE state = 'sending' ORDER BY position"
+_NEXT_WAITING = """
+    SELECT id::text, doc::text
+    FROM unnest($1::uuid[], $2::timestamptz[], $3::int[]) AS lane (subscription, earliest, wanted), LATERAL (
+        SELECT id, doc FROM deliveries WHERE subscription_id = subscription AND next_attempt_at >= earliest
+        ORDER BY next_attempt_at, position LIMIT wanted
+    ) waiting
+"""
+_ORPHANED = """
+    SELECT id::text, doc::text FROM deliveries
+    WHERE state = 'sending' AND doc ->> 'node' <> ALL($1::text[]) ORDER BY position
+"""
+
+
+class DeliveryQuery(Paging, frozen=True, kw_only=True):
+    state: State | None = None
+    subscription_id: Id | None = None
+    event_id: Id | None = None
+
+
+async def list_deliveries(reader: Reader, query: DeliveryQuery) -> Page[Delivery]:
+    conditions, args = where({"subscription_id = {}::uuid": query.subscription_id})
+    conditions += f" AND {query.beyond('position')}"
+    source, tail = "deliveries", query.tail("position")
+    if query.event_id:
+        args.append(query.event_id)
+        prefix = f"left(${len(args)}::text, 14)"
+        source = f"""(
+            SELECT * FROM deliveries WHERE event_id = ${len(args)}::text::uuid AND id
+            BETWEEN ({prefix} || '0000-0000-000000000000')::uuid AND ({prefix} || 'ffff-ffff-ffffffffffff')::uuid
+            OFFSET 0
+        ) of_event"""
+    scans = " UNION ALL ".join(
+        f"(SELECT position, doc FROM {source} WHERE state = '{state}' AND {conditions} {tail})"
+        for state in get_args(State)
+        if query.state in (None, state)
+    )
+    found = await reader.select(Delivery, f"SELECT doc::text FROM ({scans}) merged {tail}", *args)
+    return cut(found, query, lambda delivery: delivery.position)
+
+
+def earliest_waiting(tx: Transaction) -> list[tuple[str, datetime]]:
+    """For each subscription with waiting deliveries, when the first is due."""
+    return tx.query(_EARLIEST_WAITING)
+
+
+def sending(tx: Transaction) -> list[tuple[str, str]]:
+    """The subscription and id of each delivery that some node is sending."""
+    return tx.query(_SENDING)
+
+
+def next_waiting(tx: Transaction, lanes: Sequence[tuple[str, datetime, int]]) -> list[Delivery]:
+    """For each (subscription, earliest time, count): its next deliveries, in the order they fall due."""
+    return tx.select(Delivery, _NEXT_WAITING, *zip(*lanes, strict=True))
+
+
+def orphaned(tx: Transaction, live_nodes: Sequence[str]) -> list[Delivery]:
+    return tx.select(Delivery, _ORPHANED, live_nodes)

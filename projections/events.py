@@ -1,0 +1,95 @@
+"""Queries on the log itself."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated, Any
+
+import msgspec
+from eventsourcing.persistence import MapperDeserialisationError
+from msgspec import Meta, Struct
+
+from eventlog.ids import first_id_at
+from eventlog.mapper import Record, State
+from eventlog.reader import Reader
+from projections.paging import Page, Paging, cut, where
+
+Moment = Annotated[datetime, Meta(tz=True)]
+
+# Event ids begin with their time, so their index finds where in the log a moment lies.
+_SINCE = "(SELECT notification_id FROM stored_events WHERE event_id >= $1::uuid ORDER BY event_id LIMIT 1)"
+
+
+class LoggedEvent(Struct):
+    position: int
+    id: str
+    type: str
+    created_at: datetime
+    correlation_id: str
+    causation_id: str | None
+    actor: str
+    aggregate_id: str
+    data: dict[str, Any]
+
+
+class EventQuery(Paging, frozen=True, kw_only=True):
+    type: str | None = None
+    repo_id: str | None = None
+    branch: str | None = None
+    since: Moment | None = None
+
+
+async def list_events(reader: Reader, query: EventQuery) -> Page[LoggedEvent]:
+    start = await position_at(reader, query.since) if query.since else None
+    conditions, args = where(
+        {
+            "topic = {}": query.type,
+            "repo_id = {}": query.repo_id,
+            "branch = {}": query.branch,
+            "notification_id >= {}": start,
+        }
+    )
+    clauses = f"WHERE {conditions} AND {query.beyond('notification_id')} {query.tail('notification_id')}"
+    records = await reader.records(clauses, *args)
+    return cut(records, query, lambda record: record.id).map(lambda record: as_logged(reader, record))
+
+
+async def position_at(reader: Reader, moment: datetime) -> int:
+    """Of the first event at or after the moment; past the log's end where there is none."""
+    sql = f"SELECT coalesce({_SINCE}, (SELECT max(notification_id) + 1 FROM stored_events), 1)"
+    return int((await reader.query(sql, first_id_at(moment)))[0][0])
+
+
+async def of_types(reader: Reader, types: Sequence[str], start: int, limit: int) -> list[Record]:
+    """The first events of any of these types from a position on."""
+    clauses = """
+        WHERE notification_id IN (
+            SELECT notification_id FROM unnest($1::text[]) AS wanted, LATERAL (
+                SELECT notification_id FROM stored_events WHERE topic = wanted AND notification_id >= $2
+                ORDER BY notification_id LIMIT $3
+            ) of_type
+        ) ORDER BY notification_id LIMIT $3
+    """
+    return await reader.records(clauses, list(types), start, limit)
+
+
+def as_logged(reader: Reader, record: Record) -> LoggedEvent:
+    """An event that this release cannot read is shown as it is stored."""
+    state: Any
+    try:
+        state = reader.catalogue.mapper.to_event(record)
+    except MapperDeserialisationError:
+        state = msgspec.json.decode(record.state, type=State[Any])
+    data = msgspec.to_builtins(state.data)
+    if record.topic in ("branch.updated", "branch.deleted"):
+        data = {"id": state.id, "type": record.topic, **data, "created_at": state.created_at}
+    return LoggedEvent(
+        record.id,
+        state.id,
+        record.topic,
+        state.created_at,
+        state.correlation_id,
+        state.causation_id,
+        state.actor,
+        record.originator_id,
+        data,
+    )

@@ -1,0 +1,66 @@
+import os
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from ops.postgres import PrivateCluster
+from tests.support.consumer import Consumer
+from tests.support.databases import Databases
+from tests.support.service import Service
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+for variable in [name for name in os.environ if name.startswith("HOOKLEDGER_") and "PEERS" not in name]:
+    del os.environ[variable]
+
+
+@pytest.fixture(scope="session")
+def databases():
+    # These tests end processes, not the machine, so nothing here depends on fsync.
+    with tempfile.TemporaryDirectory() as folder, PrivateCluster(Path(folder), settings={"fsync": "off"}) as cluster:
+        yield Databases(cluster.url)
+
+
+@pytest.fixture
+def database_url(databases):
+    """A migrated database with empty views."""
+    with databases.clone() as url:
+        yield url
+
+
+@pytest.fixture
+def empty_database_url(databases):
+    with databases.clone(migrated=False) as url:
+        yield url
+
+
+@pytest.fixture
+def serve(database_url, tmp_path):
+    """Starts `hookledger serve` with the given TOML. All that one test starts share its database and data folder."""
+    with ExitStack() as running:
+
+        def start(config="", **options):
+            options = {"database_url": database_url, "data_dir": tmp_path / "data", **options}
+            return running.enter_context(Service(config=config, **options))
+
+        yield start
+
+
+@pytest.fixture
+def service(serve):
+    return serve()
+
+
+@pytest.fixture
+def consumers():
+    with ExitStack() as running:
+        yield lambda *args, **options: running.enter_context(Consumer(*args, **options))
+
+
+@pytest.fixture
+def consumer(consumers):
+    return consumers()
