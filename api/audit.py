@@ -4,6 +4,7 @@ from api.context import Context
 from api.operations import operation
 from projections.events import EventQuery, LoggedEvent, list_events
 from projections.paging import Page
+from projections.trace import Trace, TraceQuery, trace
 
 
 class Audit:
@@ -14,3 +15,8 @@ class Audit:
     async def events(self, query: EventQuery) -> Page[LoggedEvent]:
         """List the log."""
         return await list_events(self._reader, query)
+
+    @operation("GET", "/api/trace/{key}")
+    async def trace(self, key: str, query: TraceQuery) -> Trace:
+        """List every event of the story that an id or a commit belongs to, and why anything was not sent."""
+        return await trace(self._reader, key, query)

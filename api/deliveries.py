@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from api.context import Context
 from api.operations import operation
@@ -34,6 +34,22 @@ class DeliveryView(Struct):
     last_status: int | None
     last_error_code: str | None
     reason: str | None
+
+    @classmethod
+    def of(cls, delivery: Delivery) -> "DeliveryView":
+        return cls(
+            delivery.id,
+            delivery.state,
+            delivery.event_id,
+            delivery.event_type,
+            delivery.subscription_id,
+            delivery.created_at,
+            delivery.next_attempt_at,
+            delivery.attempts,
+            delivery.status,
+            delivery.error_code,
+            delivery.reason,
+        )
 
 
 class Attempt(Struct):
@@ -68,7 +84,7 @@ class Deliveries:
     async def list(self, query: DeliveryQuery) -> Page[DeliveryView]:
         """List the deliveries."""
         found = await list_deliveries(self._context.reader, query)
-        return found.map(lambda delivery: DeliveryView(*_fields(delivery)))
+        return found.map(DeliveryView.of)
 
     @operation("GET", "/api/deliveries/{id}")
     async def get(self, id: str) -> DeliveryDetail:
@@ -84,7 +100,7 @@ class Deliveries:
                 last = attempts[-1]
                 last.finished_at, last.status = event.created_at, event.data.status
                 last.error_code = event.data.error_code
-        return DeliveryDetail(*(*_fields(delivery), attempts))
+        return DeliveryDetail(**structs.asdict(DeliveryView.of(delivery)), attempts=attempts)
 
     @operation("POST", "/api/deliveries/{id}/redeliver", 202)
     async def redeliver(self, actor: str, id: str) -> DeliveryView:
@@ -95,7 +111,7 @@ class Deliveries:
             if delivery.subscription_id not in self._context.subscriptions.current(tx).by_id:
                 raise Conflict("the delivery's subscription was deleted")
             tx.record(delivery, delivery.redeliver(), delivery)
-            return DeliveryView(*_fields(delivery))
+            return DeliveryView.of(delivery)
 
         return await self._context.writer.submit(request, actor)
 
@@ -121,12 +137,16 @@ class Deliveries:
         return total
 
 
-def _recover(subscription_id: str, events: Sequence[Event[Any]], asked: Recovery, tx: Transaction) -> Recovered:
+def _recover(
+    subscription_id: str, events: Sequence[Event[Any]], asked: Recovery, tx: Transaction
+) -> Recovered:
     existing(tx.get(Subscription, subscription_id))
     if asked.latest_only:
         moves = [event for event in events if isinstance(event.data, BranchMoved)]
         branches = tx.load(Branch, [move.originator_id for move in moves])
-        events = [move for move, now in zip(moves, branches, strict=True) if move.data.sequence == now.sequence]
+        events = [
+            move for move, now in zip(moves, branches, strict=True) if move.data.sequence == now.sequence
+        ]
     done = Recovered(asked.dry_run)
     deliveries = tx.load(Delivery, [delivery_id(event.id, subscription_id) for event in events])
     for event, delivery in zip(events, deliveries, strict=True):
@@ -139,19 +159,3 @@ def _recover(subscription_id: str, events: Sequence[Event[Any]], asked: Recovery
             if not asked.dry_run:
                 tx.record(delivery, delivery.redeliver(), delivery)
     return done
-
-
-def _fields(delivery: Delivery) -> tuple[Any, ...]:
-    return (
-        delivery.id,
-        delivery.state,
-        delivery.event_id,
-        delivery.event_type,
-        delivery.subscription_id,
-        delivery.created_at,
-        delivery.next_attempt_at,
-        delivery.attempts,
-        delivery.status,
-        delivery.error_code,
-        delivery.reason,
-    )

@@ -63,7 +63,9 @@ class ForgejoCallback:
     def _signed_with(self, payload: bytes, signature: str, index: WatchIndex, certain: bool) -> str | None:
         """The ref that signed the payload, if it is the one that the payload's repository must use."""
         if not certain and self._verifies(payload, signature, ACTOR):
-            return ACTOR  # the usual case, without parsing twice; the command checks that it was the right one
+            return (
+                ACTOR  # the usual case, without parsing twice; the command checks that it was the right one
+            )
         try:
             candidates = {secret_ref_for(parse_repository(payload), index)}
         except Malformed:  # whoever holds any of the secrets may learn what is wrong with the body

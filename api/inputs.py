@@ -76,7 +76,9 @@ def from_strings(values: Mapping[str, Any], shape: type[S]) -> S:
 
 def given(patch: msgspec.Struct) -> dict[str, Any]:
     """The fields that a PATCH names."""
-    return {name: value for name, value in msgspec.structs.asdict(patch).items() if value is not msgspec.UNSET}
+    return {
+        name: value for name, value in msgspec.structs.asdict(patch).items() if value is not msgspec.UNSET
+    }
 
 
 def _plain(value: S) -> S:

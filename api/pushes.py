@@ -129,9 +129,13 @@ def _secret_ref(watches: Sequence[Watch]) -> str:
     return (watches[0].spec.secret_ref if watches else None) or "forgejo-webhook"
 
 
-def _identify(tx: Transaction, watches: Sequence[Watch], seen: Repository, cause: Event[WebhookReceived]) -> None:
+def _identify(
+    tx: Transaction, watches: Sequence[Watch], seen: Repository, cause: Event[WebhookReceived]
+) -> None:
     """Remembers the forge's id for the repository, by which it is still found after a rename."""
     key = seen.forge_key
     for watch in watches:
         if key and (watch.forge_key != key or watch.forge_name != seen.full_name):
-            tx.record(tx.get(Watch, watch.id), RepositoryIdentified(watch.repo_id, key, seen.full_name), cause)
+            tx.record(
+                tx.get(Watch, watch.id), RepositoryIdentified(watch.repo_id, key, seen.full_name), cause
+            )

@@ -11,7 +11,14 @@ from starlette.responses import Response
 
 from domain.errors import Conflict, Invalid, Malformed, NotFound, RemoteUnreadable, Unavailable
 
-_STATUS = {Malformed: 400, NotFound: 404, Conflict: 409, Invalid: 422, RemoteUnreadable: 502, Unavailable: 503}
+_STATUS = {
+    Malformed: 400,
+    NotFound: 404,
+    Conflict: 409,
+    Invalid: 422,
+    RemoteUnreadable: 502,
+    Unavailable: 503,
+}
 
 
 class Problem(msgspec.Struct):

@@ -55,7 +55,9 @@ class SubscriptionView(SubscriptionSpec, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, subscription: Subscription) -> "SubscriptionView":
-        return cls(id=subscription.id, created_at=subscription.created_at, **structs.asdict(subscription.spec))
+        return cls(
+            id=subscription.id, created_at=subscription.created_at, **structs.asdict(subscription.spec)
+        )
 
 
 class Subscriptions:

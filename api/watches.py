@@ -64,7 +64,9 @@ class BranchView(Struct):
 
     @classmethod
     def of(cls, branch: Branch) -> "BranchView":
-        return cls(branch.repo_id, branch.branch, branch.head, branch.sequence, branch.deleted, branch.updated_at)
+        return cls(
+            branch.repo_id, branch.branch, branch.head, branch.sequence, branch.deleted, branch.updated_at
+        )
 
 
 class Watches:
@@ -135,7 +137,9 @@ class Watches:
         if set(spec.repo_id) & set("*?["):
             raise Invalid("repo_id: must not hold *, ? or [")
         if spec.branch.startswith("refs/heads/") or " " in spec.branch:
-            raise Invalid("branch: give a name or glob such as main or release/*, without refs/heads/ or spaces")
+            raise Invalid(
+                "branch: give a name or glob such as main or release/*, without refs/heads/ or spaces"
+            )
         for field in ("secret_ref", "token_ref", "ssh_key_ref"):
             if field in fields:
                 self._context.check_ref(field, getattr(spec, field))

@@ -88,11 +88,15 @@ class Delivery(Aggregate, gc=False):
         """False for the late outcome of an attempt that was taken over."""
         return self.state == "sending" and self.attempts == number
 
-    def finish(self, reply: Reply, now: datetime, retry_seconds: Sequence[float], chance: float) -> AttemptFinished:
+    def finish(
+        self, reply: Reply, now: datetime, retry_seconds: Sequence[float], chance: float
+    ) -> AttemptFinished:
         """`chance`, from 0 to 1, spreads the wait over ±10 %."""
         number, status, code = self.attempts, reply.status, reply.error_code
         if status is not None and 200 <= status < 300:
-            return AttemptFinished(number, "succeeded", status, age_seconds=(now - (self.created_at or now)).total_seconds())
+            return AttemptFinished(
+                number, "succeeded", status, age_seconds=(now - (self.created_at or now)).total_seconds()
+            )
         if code == "interrupted":
             return AttemptFinished(number, "retryable", None, code, now)
         if code in _PERMANENT_ERRORS or (status is not None and status != 429 and status // 100 != 5):
@@ -114,7 +118,12 @@ class Delivery(Aggregate, gc=False):
             self.event_id, self.event_type = fact.event_id, fact.event_type
             self.subscription_id, self.next_attempt_at = fact.subscription_id, event.created_at
         elif isinstance(fact, AttemptStarted):
-            self.state, self.attempts, self.node, self.next_attempt_at = "sending", fact.number, fact.node, None
+            self.state, self.attempts, self.node, self.next_attempt_at = (
+                "sending",
+                fact.number,
+                fact.node,
+                None,
+            )
         elif isinstance(fact, AttemptFinished):
             self.state, self.next_attempt_at, self.node = fact.state, fact.next_attempt_at, None
             self.status, self.error_code, self.reason = fact.status, fact.error_code, fact.reason

@@ -28,7 +28,11 @@ def reason_to_ignore(callback: Callback, watches: Sequence[Watch]) -> str | None
     if callback.event == "push" and callback.before == callback.after:
         return "test_delivery"
     if callback.branch is None:
-        return "tag" if callback.event != "push" or str(callback.ref).startswith("refs/tags/") else "not_a_branch"
+        return (
+            "tag"
+            if callback.event != "push" or str(callback.ref).startswith("refs/tags/")
+            else "not_a_branch"
+        )
     if not any(watch.covers(callback.branch) for watch in watches):
         return "unwatched_branch"
     return None

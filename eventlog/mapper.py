@@ -85,7 +85,9 @@ class EventMapper(Mapper[str]):
             state.data,
         )
 
-    def readable(self, records: Iterable[Record], report: Callable[[str], None] = logger.error) -> list[Event[Any]]:
+    def readable(
+        self, records: Iterable[Record], report: Callable[[str], None] = logger.error
+    ) -> list[Event[Any]]:
         """An event that cannot be read is reported and left out, so that it stops no other."""
         events = []
         for record in records:

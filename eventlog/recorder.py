@@ -37,8 +37,11 @@ class LogRecorder(AggregateRecorder):
         self._session = session
 
     def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> None:
+        self.insert_records(cast(Sequence[Record], stored_events))
+
+    def insert_records(self, records: Sequence[Record]) -> None:
         """Queues the append. The caller holds the log's lock, and has numbered the events."""
-        columns = list[Any](zip(*cast(Sequence[Record], stored_events), strict=True))
+        columns = list[Any](zip(*records, strict=True))
         if columns:
             columns[4] = b"\n".join(columns[4])
             self._session.queue(_APPEND, *columns)

@@ -5,11 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
-from eventsourcing.persistence import MapperDeserialisationError
-
-from domain.aggregate import Event
 from domain.errors import Conflict
 from eventlog.mapper import Record
 from eventlog.projector import Projector

@@ -1,6 +1,5 @@
 """Numbered, forward-only migrations, and the lock that orders the log."""
 
-from collections.abc import Callable
 from importlib.resources import files
 
 from domain.errors import StartupError
@@ -12,7 +11,6 @@ FORMAT = 1  # of stored events and of the export
 # own table, where it would shut out autovacuum and be shut out by it.
 LOCK_LOG = f"LOCK TABLE {LOG_SCHEMA}.release IN EXCLUSIVE MODE"
 LOCK_MIGRATIONS = "SELECT pg_advisory_lock(hashtext('hookledger.migrations'))"
-UNLOCK_MIGRATIONS = "SELECT pg_advisory_unlock(hashtext('hookledger.migrations'))"
 
 NEWER_RELEASE = "a newer release of Hookledger has migrated this database; upgrade this one"
 
@@ -40,18 +38,16 @@ def check_release(session: Session) -> int:
     return int(applied)
 
 
-def migrate(session: Session, on_new: Callable[[], None] = lambda: None) -> None:
-    """Call with `LOCK_MIGRATIONS` held. `on_new` runs before a new database is created."""
+def migrate(session: Session) -> None:
+    """Call with `LOCK_MIGRATIONS` held. It leaves its transaction open, for the caller to commit."""
     [(encoding,)] = session.script("SHOW server_encoding")
     if encoding != "UTF8":
         raise StartupError(f"the database's encoding is {encoding}; create it with ENCODING 'UTF8'")
     session.script(f"BEGIN; SET LOCAL search_path = {LOG_SCHEMA}, {VIEW_SCHEMA}")
     if is_new(session):
-        on_new()
         session.script(_CREATE)
     if due := migrations()[check_release(session) :]:
         session.script(LOCK_LOG)
         for script in due:
             session.script(script)
         session.script(f"UPDATE release SET migration = {len(migrations())}, format = {FORMAT}")
-    session.script("COMMIT")

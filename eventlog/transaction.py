@@ -1,11 +1,8 @@
 """What a command sees while it holds the log's lock."""
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar, cast
-
-from eventsourcing.persistence import MapperDeserialisationError
 
 from domain.aggregate import A, Aggregate, Event, Fact
 from eventlog.ids import event_ids

@@ -4,13 +4,15 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import psycopg
 
 from domain.errors import StartupError
 from eventlog import schema
-from eventlog.replay import needs_rebuild, replay
+from eventlog.replay import Outcome, Progress, needs_rebuild, replay
 from eventlog.session import Session
+from eventlog.transfer import import_log
 from eventlog.views import Catalogue
 from ops.postgres import PrivateCluster
 from ops.secrets import SecretStore
@@ -34,13 +36,34 @@ def database(url: str | None, data_dir: Path) -> Iterator[tuple[str, PrivateClus
 def prepare(url: str, catalogue: Catalogue, secrets: SecretStore) -> None:
     """Migrates, and rebuilds views that are missing or of another release. Nodes take turns."""
     with Session(url) as session:
-        session.script(schema.LOCK_MIGRATIONS)
-        if not schema.is_new(session):
-            schema.check_release(session)
-            secrets.check()
-        schema.migrate(session, on_new=secrets.generate)
-        secrets.check()
+        with _migrating(session, secrets):
+            pass
         if needs_rebuild(session, catalogue):
             logger.info("building the views from the log")
             for problem in replay(url, catalogue).problems:
                 logger.error("%s", problem)
+
+
+def restore(
+    url: str, catalogue: Catalogue, secrets: SecretStore, source: BinaryIO, progress: Progress
+) -> Outcome:
+    """Imports in the transaction that creates the tables, so a bad file leaves nothing behind."""
+    with Session(url) as session:
+        with _migrating(session, secrets):
+            session.script(schema.LOCK_LOG)
+            import_log(session, source, catalogue.mapper, progress)
+            session.script("UPDATE release SET layout = ''")  # nobody writes until the views are built
+        return replay(url, catalogue, progress)
+
+
+@contextmanager
+def _migrating(session: Session, secrets: SecretStore) -> Iterator[None]:
+    """The lock is kept until the session ends."""
+    session.script(schema.LOCK_MIGRATIONS)
+    new = schema.is_new(session)
+    schema.migrate(session)
+    yield
+    if new:
+        secrets.generate()
+    secrets.check()
+    session.script("COMMIT")

@@ -15,7 +15,9 @@ from domain.errors import StartupError
 MAX_CONNECTIONS = 2000
 MAX_HEAD_BYTES = 64 * 1024
 HEAD_SECONDS = 10
-_KEEP_ALIVE_SECONDS = 120  # longer than a forge keeps an idle connection, so it never posts into a closing one
+_KEEP_ALIVE_SECONDS = (
+    120  # longer than a forge keeps an idle connection, so it never posts into a closing one
+)
 
 
 class _Protocol(HttpToolsProtocol):

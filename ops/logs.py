@@ -45,7 +45,9 @@ class _Json(logging.Formatter):
 
 def configure_logs(style: LogFormat, level: LogLevel) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Json() if style is LogFormat.json else _Text("%(asctime)s %(levelname)s %(message)s"))
+    handler.setFormatter(
+        _Json() if style is LogFormat.json else _Text("%(asctime)s %(levelname)s %(message)s")
+    )
     # Only our own loggers go below WARNING: a library's debug lines may hold headers.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     for package in ("api", "eventlog", "ops", "processors", "projections"):

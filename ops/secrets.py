@@ -41,8 +41,11 @@ class SecretStore:
         """Makes those of the service's own secrets that are missing. Only for a new database."""
         for ref in GENERATED:
             if not self._read(ref):
-                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                descriptor = os.open(self.folder / ref, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+                try:
+                    self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                    descriptor = os.open(self.folder / ref, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+                except OSError as error:
+                    raise StartupError(f"cannot write {self.folder / ref}: {error.strerror}") from None
                 with os.fdopen(descriptor, "w") as file:
                     print(token_urlsafe(32), file=file, flush=True)
                     os.fsync(descriptor)

@@ -46,7 +46,9 @@ async def running(url: str, settings: Settings, secrets: Secrets, data_dir: Path
     watches, subscriptions = Directory(WATCHES, WatchIndex), Directory(SUBSCRIPTIONS, SubscriptionIndex)
     async with Reader(url, views) as reader, asyncio.TaskGroup() as group:
         context = Context(writer, reader, secrets, watches, subscriptions, settings.outbound, guard.resolve)
-        features: list[Feature] = [each.build(Core(context, settings, guard, data_dir, node)) for each in _FEATURES]
+        features: list[Feature] = [
+            each.build(Core(context, settings, guard, data_dir, node)) for each in _FEATURES
+        ]
         committer = Committer(
             url,
             views,
@@ -79,4 +81,4 @@ async def running(url: str, settings: Settings, secrets: Secrets, data_dir: Path
 
 async def _vital(worker: Coroutine[Any, Any, None]) -> None:
     await worker
-    raise RuntimeError(f"the worker {worker.__qualname__} ended")
+    raise RuntimeError(f"the worker {worker!r} ended")

@@ -20,7 +20,7 @@ DELIVERIES = Snapshots(
     ALTER TABLE deliveries SET (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 50000);
     CREATE INDEX ON deliveries (state, position);
     CREATE INDEX ON deliveries (subscription_id, state, position);
-    CREATE INDEX ON deliveries (subscription_id, next_attempt_at, position) WHERE next_attempt_at IS NOT NULL
+    CREATE INDEX ON deliveries (subscription_id, next_attempt_at, event_id) WHERE next_attempt_at IS NOT NULL
     """,
 )
 
@@ -41,8 +41,14 @@ _NEXT_WAITING = """
     SELECT id::text, doc::text
     FROM unnest($1::uuid[], $2::timestamptz[], $3::int[]) AS lane (subscription, earliest, wanted), LATERAL (
         SELECT id, doc FROM deliveries WHERE subscription_id = subscription AND next_attempt_at >= earliest
-        ORDER BY next_attempt_at, position LIMIT wanted
+        ORDER BY next_attempt_at, event_id LIMIT wanted
     ) waiting
+"""
+_OF_EVENT = """
+    SELECT * FROM deliveries
+    WHERE id >= (left($1::text, 14) || '0000-0000-000000000000')::uuid
+      AND id <= (left($1::text, 14) || 'ffff-ffff-ffffffffffff')::uuid AND event_id = $1::text::uuid
+    OFFSET 0
 """
 _ORPHANED = """
     SELECT id::text, doc::text FROM deliveries
@@ -62,12 +68,7 @@ async def list_deliveries(reader: Reader, query: DeliveryQuery) -> Page[Delivery
     source, tail = "deliveries", query.tail("position")
     if query.event_id:
         args.append(query.event_id)
-        prefix = f"left(${len(args)}::text, 14)"
-        source = f"""(
-            SELECT * FROM deliveries WHERE event_id = ${len(args)}::text::uuid AND id
-            BETWEEN ({prefix} || '0000-0000-000000000000')::uuid AND ({prefix} || 'ffff-ffff-ffffffffffff')::uuid
-            OFFSET 0
-        ) of_event"""
+        source = f"({_OF_EVENT.replace('$1', f'${len(args)}')}) of_event"
     scans = " UNION ALL ".join(
         f"(SELECT position, doc FROM {source} WHERE state = '{state}' AND {conditions} {tail})"
         for state in get_args(State)
@@ -75,6 +76,12 @@ async def list_deliveries(reader: Reader, query: DeliveryQuery) -> Page[Delivery
     )
     found = await reader.select(Delivery, f"SELECT doc::text FROM ({scans}) merged {tail}", *args)
     return cut(found, query, lambda delivery: delivery.position)
+
+
+async def subscribers_of(reader: Reader, event_id: str) -> set[str]:
+    """The subscriptions that have a delivery of the event."""
+    rows = await reader.query(f"SELECT subscription_id::text FROM ({_OF_EVENT}) of_event", event_id)
+    return {subscription_id for (subscription_id,) in rows}
 
 
 def earliest_waiting(tx: Transaction) -> list[tuple[str, datetime]]:

@@ -21,7 +21,10 @@ for variable in [name for name in os.environ if name.startswith("HOOKLEDGER_") a
 @pytest.fixture(scope="session")
 def databases():
     # These tests end processes, not the machine, so nothing here depends on fsync.
-    with tempfile.TemporaryDirectory() as folder, PrivateCluster(Path(folder), settings={"fsync": "off"}) as cluster:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        PrivateCluster(Path(folder), settings={"fsync": "off"}) as cluster,
+    ):
         yield Databases(cluster.url)
 
 
@@ -40,7 +43,7 @@ def empty_database_url(databases):
 
 @pytest.fixture
 def serve(database_url, tmp_path):
-    """Starts `hookledger serve` with the given TOML. All that one test starts share its database and data folder."""
+    """Starts `hookledger serve` with the given TOML. A test's nodes share a database and a data folder."""
     with ExitStack() as running:
 
         def start(config="", **options):

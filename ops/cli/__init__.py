@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from domain.errors import Refusal
-from ops.cli import check, serve
+from ops.cli import check, client, demo, ledger, serve
 
 
 def _show_version(asked: bool) -> None:
@@ -23,8 +23,10 @@ def _root(
 
 
 def main() -> None:
-    app = typer.Typer(callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    for module in (serve, check):
+    app = typer.Typer(
+        callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
+    for module in (serve, check, demo, client, ledger):
         module.register(app)
     try:
         app(prog_name="hookledger")

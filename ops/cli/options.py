@@ -9,11 +9,15 @@ from platformdirs import user_data_path
 Config = Annotated[Path | None, typer.Option(envvar="HOOKLEDGER_CONFIG", help="The settings file (TOML).")]
 DataDir = Annotated[
     Path | None,
-    typer.Option(envvar="HOOKLEDGER_DATA_DIR", help="Holds the secrets, the Git cache and the private database."),
+    typer.Option(
+        envvar="HOOKLEDGER_DATA_DIR", help="Holds the secrets, the Git cache and the private database."
+    ),
 ]
 DatabaseUrl = Annotated[
     str | None,
-    typer.Option(envvar="HOOKLEDGER_DATABASE_URL", help="A libpq URL. Without one, a private PostgreSQL runs."),
+    typer.Option(
+        envvar="HOOKLEDGER_DATABASE_URL", help="A libpq URL. Without one, a private PostgreSQL runs."
+    ),
 ]
 
 

@@ -18,7 +18,9 @@ def serve(
     log_format: Annotated[
         LogFormat, typer.Option(envvar="HOOKLEDGER_LOG_FORMAT", case_sensitive=False)
     ] = LogFormat.text,
-    log_level: Annotated[LogLevel, typer.Option(envvar="HOOKLEDGER_LOG_LEVEL", case_sensitive=False)] = LogLevel.info,
+    log_level: Annotated[
+        LogLevel, typer.Option(envvar="HOOKLEDGER_LOG_LEVEL", case_sensitive=False)
+    ] = LogLevel.info,
 ) -> None:
     """Run the service."""
     import ops.serve

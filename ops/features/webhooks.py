@@ -22,7 +22,9 @@ VIEWS: list[View] = [WATCHES, SUBSCRIPTIONS, RECEIPTS, UNWATCHED, BRANCHES, REVI
 
 def build(core: Core) -> Feature:
     context, settings = core.context, core.settings
-    client = WebhookClient(core.guard, tls_context(settings.outbound.ca_file), settings.delivery.timeout_seconds)
+    client = WebhookClient(
+        core.guard, tls_context(settings.outbound.ca_file), settings.delivery.timeout_seconds
+    )
     dispatcher = Dispatcher(context.writer, context.subscriptions, client, context.secrets, settings.delivery)
     return Feature(
         routes=[ForgejoCallback(context).route],

@@ -153,7 +153,7 @@ def _split(
 ) -> tuple[list[Delivery], list[Delivery]]:
     """Those to take now, and the rest."""
     taken: list[Delivery] = []
-    rest = []
+    rest: list[Delivery] = []
     for delivery in waiting:
         due = not only_due or (delivery.next_attempt_at or tx.now) <= tx.now
         (taken if due and len(taken) < room else rest).append(delivery)

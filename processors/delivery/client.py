@@ -51,12 +51,16 @@ class WebhookClient:
         try:
             async with asyncio.timeout(self._timeout_seconds):
                 try:
-                    response = await self._kept_alive.post(url, data=body, headers=headers, allow_redirects=False)
+                    response = await self._kept_alive.post(
+                        url, data=body, headers=headers, allow_redirects=False
+                    )
                 except _DROPPED as error:
                     if dialling.allowed or isinstance(error, aiohttp.ClientConnectorError):
                         raise
                     # The consumer had closed the idle connection, which says nothing of its health.
-                    response = await self._one_off.post(url, data=body, headers=headers, allow_redirects=False)
+                    response = await self._one_off.post(
+                        url, data=body, headers=headers, allow_redirects=False
+                    )
         except (aiohttp.ClientError, OSError, ValueError) as error:
             refused = dialling.refused and not dialling.allowed
             return Reply(error_code="address_refused" if refused else _code(error))

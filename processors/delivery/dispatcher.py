@@ -94,7 +94,9 @@ class Dispatcher:
             logger.exception("delivery %s: attempt %d met a fault of ours", delivery_id, number)
             reply = Reply(error_code="internal")
         level = logging.DEBUG if reply.status and reply.status < 300 else logging.INFO
-        logger.log(level, "delivery %s: attempt %d: %s", delivery_id, number, reply.status or reply.error_code)
+        logger.log(
+            level, "delivery %s: attempt %d: %s", delivery_id, number, reply.status or reply.error_code
+        )
         outcome = partial(self._finish, delivery_id, number, reply)
         self._writer.post(outcome, ACTOR, ((Delivery, delivery_id),))
 

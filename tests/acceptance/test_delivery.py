@@ -90,7 +90,10 @@ def test_both_keys_sign_during_a_rotation(service, consumer):
     [request] = consumer.wait()
     for secret, header in ((new, "X-Gito-Signature"), (old, "X-Gito-Signature-Previous")):
         assert Webhook(secret).verify(request.body, request.headers)["after"] == sha("A")
-        assert request.headers[header] == "sha256=" + hmac.new(secret.encode(), request.body, "sha256").hexdigest()
+        assert (
+            request.headers[header]
+            == "sha256=" + hmac.new(secret.encode(), request.body, "sha256").hexdigest()
+        )
 
 
 def test_retries_keep_their_schedule_id_and_bytes_across_a_restart(serve, consumers):
@@ -210,7 +213,9 @@ def test_the_address_is_checked_again_on_connecting(serve, consumer):
     strict.push(ZERO, "A")
     for url, subscription in zip(urls, subscriptions, strict=True):
         assert outcomes(*settled(strict, subscription, "failed")) == ["address_refused"]
-        refused = strict.request("POST", "/api/webhook-subscriptions", json={"url": url, "events": ["branch.updated"]})
+        refused = strict.request(
+            "POST", "/api/webhook-subscriptions", json={"url": url, "events": ["branch.updated"]}
+        )
         assert refused.status_code == 422
         assert "outbound.allow_networks" in refused.json()["detail"]
     assert not consumer.received
@@ -264,7 +269,10 @@ def test_redeliver_and_recover(serve, consumers):
     late = service.subscribe(newcomer.url)
     service.call("POST", f"/api/webhook-subscriptions/{late['id']}/recover", since=second, latest_only=True)
     settled(service, late, "succeeded", 2)
-    assert {(each.json["branch"], each.json["sequence"]) for each in newcomer.received} == {("main", 3), ("other", 1)}
+    assert {(each.json["branch"], each.json["sequence"]) for each in newcomer.received} == {
+        ("main", 3),
+        ("other", 1),
+    }
 
 
 def test_only_a_dead_nodes_attempt_is_taken_over(serve, consumers):

@@ -18,6 +18,7 @@ class Databases:
         self._admin = make_conninfo(template_url, dbname="postgres")
         with Session(template_url) as session:
             migrate(session)
+            session.script("COMMIT")
         replay(template_url, catalogue())
 
     @contextmanager

@@ -12,7 +12,9 @@ ZERO = "0" * 40
 
 
 def capture(name):
-    return json.loads((CAPTURES / f"{name}.headers.json").read_text()), (CAPTURES / f"{name}.body").read_bytes()
+    return json.loads((CAPTURES / f"{name}.headers.json").read_text()), (
+        CAPTURES / f"{name}.body"
+    ).read_bytes()
 
 
 def sha(name):

@@ -33,7 +33,9 @@ SECRETS = {
 def hookledger(*args, env=None, **options):
     """Runs a command to its end."""
     options = {"capture_output": True, "text": True, "timeout": 120, "cwd": ROOT, **options}
-    return subprocess.run([*COMMAND, *map(str, args)], env={**os.environ, **(env or {})}, check=False, **options)
+    return subprocess.run(
+        [*COMMAND, *map(str, args)], env={**os.environ, **(env or {})}, check=False, **options
+    )
 
 
 class Service:
@@ -66,7 +68,14 @@ class Service:
 
     def start(self):
         """Also starts it again, on the same port."""
-        flags = ["--config", self.config_path, "--data-dir", self.data_dir, "--listen", f"127.0.0.1:{self.port}"]
+        flags = [
+            "--config",
+            self.config_path,
+            "--data-dir",
+            self.data_dir,
+            "--listen",
+            f"127.0.0.1:{self.port}",
+        ]
         if self.database_url:
             flags += ["--database-url", self.database_url]
         seen = len(self.output)

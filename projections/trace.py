@@ -1,0 +1,96 @@
+"""Finds the story that an id or a commit belongs to."""
+
+import re
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, structs
+
+from domain.aggregate import Event
+from domain.announcement import Announcement
+from domain.errors import NotFound
+from domain.receipt import receipt_id
+from eventlog.reader import Reader
+from projections.deliveries import subscribers_of
+from projections.events import LoggedEvent, as_logged
+from projections.narration import NotSent, narrate, not_sent, unmatched
+from projections.paging import UUID_PATTERN, Paging, cut
+from projections.subscriptions import all_subscriptions
+
+MAX_STORIES = 50  # the latest, where a key belongs to many
+
+_BY_ID = f"""
+    SELECT correlation_id::text FROM stored_events WHERE event_id = $1::uuid
+    UNION (SELECT correlation_id::text FROM stored_events WHERE originator_id = $1::uuid
+           ORDER BY originator_version DESC LIMIT {MAX_STORIES})
+"""
+_BY_COMMIT = f"""
+    SELECT DISTINCT correlation_id::text FROM revisions
+    WHERE key >= $1 AND key < $1 || 'g' AND correlation_id IS NOT NULL ORDER BY 1 DESC LIMIT {MAX_STORIES}
+"""
+
+
+class TraceQuery(Paging, frozen=True, kw_only=True):
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 1000
+
+
+class Step(LoggedEvent):
+    summary: str
+
+
+class Trace(Struct):
+    items: list[Step]
+    next: str | None
+    not_sent: list[NotSent]  # of this page's events
+
+
+async def trace(reader: Reader, key: str, query: TraceQuery) -> Trace:
+    stories = await _stories(reader, key.strip())
+    if not stories:
+        raise NotFound(
+            "nothing in the log has this id or commit. If it is a commit, no callback or scan told of it: "
+            "look at the webhook's recent deliveries on the forge, and for a 401 there"
+        )
+    clauses = f"""WHERE notification_id IN (
+        SELECT notification_id FROM stored_events WHERE correlation_id = ANY($1::uuid[]) OFFSET 0
+    ) AND {query.beyond("notification_id")} {query.tail("notification_id")}"""
+    page = cut(await reader.records(clauses, stories), query, lambda record: record.id)
+    logged = [as_logged(reader, record) for record in page.items]
+    if outside := _causes_outside(logged):
+        causes = await reader.records(
+            "WHERE event_id = ANY($1::uuid[]) AND correlation_id <> ALL($2::uuid[])", outside, stories
+        )
+        logged += [as_logged(reader, record) for record in causes]
+    logged.sort(key=lambda event: event.position)
+    reasons = not_sent(logged) + await _unmatched(reader, reader.catalogue.mapper.readable(page.items))
+    steps = [Step(**structs.asdict(event), summary=narrate(event)) for event in logged]
+    return Trace(steps if query.order == "asc" else steps[::-1], page.next, reasons)
+
+
+async def _stories(reader: Reader, key: str) -> list[str]:
+    rows = await reader.query(_BY_ID, receipt_id(key))
+    if re.fullmatch(UUID_PATTERN, key):
+        rows += await reader.query(_BY_ID, key)
+    elif re.fullmatch("[0-9a-fA-F]{7,64}", key):
+        rows += await reader.query(_BY_COMMIT, key.lower())
+    stories = [story for (story,) in rows]
+    # A receipt names its own story, and leads on to those of the incidents that it touched.
+    for event in await reader.events(
+        "WHERE event_id = ANY($1::uuid[]) AND topic = 'provider.webhook.received'", stories
+    ):
+        stories += event.data.alerts.incident_ids if event.data.alerts else ()
+    return stories
+
+
+def _causes_outside(events: list[LoggedEvent]) -> list[str]:
+    return list(
+        {event.causation_id for event in events if event.causation_id} - {event.id for event in events}
+    )
+
+
+async def _unmatched(reader: Reader, events: list[Event[Any]]) -> list[NotSent]:
+    announced = [event for event in events if isinstance(event.data, Announcement)]
+    subscriptions = await all_subscriptions(reader) if announced else []
+    found = []
+    for event in announced:
+        found += unmatched(event, subscriptions, await subscribers_of(reader, event.id))
+    return found
