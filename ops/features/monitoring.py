@@ -1,5 +1,6 @@
-"""Status, metrics and the OpenAPI document."""
+"""Status and metrics."""
 
+from api.status import Statuses
 from eventlog.views import View
 from ops.features import Core, Feature
 
@@ -7,4 +8,4 @@ VIEWS: list[View] = []
 
 
 def build(core: Core) -> Feature:
-    return Feature()
+    return Feature(resources=[Statuses(core.context)])
