@@ -37,7 +37,7 @@ chaos: $(VENV)/.dev test-programs
 
 # A service that is given a database needs no server of its own.
 run-programs:
-	@ops/scripts/install-programs.sh git $(if $(HOOKLEDGER_DATABASE_URL)$(findstring --database-url,$(ARGS)),,postgresql)
+	@ops/scripts/install-programs.sh git ssh $(if $(HOOKLEDGER_DATABASE_URL)$(findstring --database-url,$(ARGS)),,postgresql)
 
 test-programs:
 	@ops/scripts/install-programs.sh git postgresql ssh sshd

@@ -92,7 +92,7 @@ def _wait_for_first_attempts(relay):
 
 def _idle_cpu(service, cluster, seconds):
     trees = [service, psutil.Process(cluster.postmaster_pid)]
-    time.sleep(seconds / 10)
+    time.sleep(seconds)  # Autovacuum is still clearing up after the load.
     before = [_cpu_seconds(tree) for tree in trees]
     time.sleep(seconds)
     return [(_cpu_seconds(tree) - start) / seconds for tree, start in zip(trees, before, strict=True)]
