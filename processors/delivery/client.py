@@ -70,7 +70,7 @@ class WebhookClient:
         finally:
             response.release()
         wait = response.headers.get("Retry-After") if response.status > 299 else None
-        return Reply(response.status, None, _seconds(wait) if wait else 0)
+        return Reply(response.status, None, retry_after_seconds(wait) if wait else 0)
 
     def _session(self, tls: ssl.SSLContext, *, force_close: bool) -> aiohttp.ClientSession:
         # The lanes bound the connections. A limit here would make attempts queue with their clocks running.
@@ -114,7 +114,7 @@ def _code(error: Exception) -> str:
     return next((code for kind, code in codes if isinstance(error, kind)), "reset")
 
 
-def _seconds(retry_after: str) -> float:
+def retry_after_seconds(retry_after: str) -> float:
     with suppress(ValueError, OverflowError):
         date = parsedate_tz(retry_after)
         return max(0, mktime_tz(date) - time.time() if date else float(retry_after))

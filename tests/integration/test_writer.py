@@ -1,0 +1,139 @@
+"""The write path on a real database, driven by commands of the tests' own."""
+
+import asyncio
+import threading
+from contextlib import asynccontextmanager, suppress
+from uuid import uuid4
+
+import psycopg
+import pytest
+from eventsourcing.persistence import StoredEvent
+from eventsourcing.postgres import PostgresApplicationRecorder, PostgresDatastore
+from psycopg.conninfo import conninfo_to_dict
+
+from domain.branch import Branch, BranchNoted
+from domain.errors import Invalid, Unavailable
+from eventlog.committer import Committer
+from eventlog.transaction import Policy
+from eventlog.writer import MAX_WAITING, Writer
+from ops.wiring import catalogue
+from tests.support.databases import sql
+
+
+@asynccontextmanager
+async def writing(url, *policies):
+    writer = Writer()
+    task = asyncio.create_task(writer.run(Committer(url, catalogue(), "node", [], policies)))
+    try:
+        yield writer
+    finally:
+        task.cancel()
+        with suppress(asyncio.CancelledError):
+            await task
+
+
+def note(name, then=None, branch_id=None):
+    branch_id = branch_id or str(uuid4())
+
+    def command(tx):
+        event = tx.record(tx.get(Branch, branch_id), BranchNoted("repo", name, "a" * 40))
+        if then:
+            raise then
+        return event
+
+    return command
+
+
+def run(url, *commands, policies=()):
+    """Queues the commands before the writer runs, so that they are one batch."""
+
+    async def main():
+        async with writing(url, *policies) as writer:
+            answers = [writer.submit(command, "test", patient=True) for command in commands]
+            return await asyncio.gather(*answers, return_exceptions=True), writer.failing_policies
+
+    return asyncio.run(main())
+
+
+def test_queued_commands_commit_together_and_see_each_other(database_url):
+    branch_id = str(uuid4())
+    events, _ = run(database_url, *(note("main", branch_id=branch_id) for _ in range(50)))
+    assert [(each.position, each.originator_version) for each in events] == [(n, n) for n in range(1, 51)]
+    assert sql(database_url, "SELECT count(DISTINCT xmin::text) FROM stored_events")[0][0] < 5
+
+
+def test_a_bad_command_fails_alone_and_leaves_nothing(database_url):
+    commands = [
+        note("a"),
+        note("x", Invalid("late")),
+        note("b"),
+        note("y", KeyError()),
+        note("z\0"),
+        note("c"),
+    ]
+    results, _ = run(
+        database_url, *commands, lambda tx: tx.query("SELECT 1 / (random() * 0)::int"), note("d")
+    )
+    assert [type(results[n]) for n in (1, 3, 4)] == [Invalid, KeyError, psycopg.DataError]
+    assert isinstance(results[6], psycopg.errors.DivisionByZero)
+    log = sql(database_url, "SELECT notification_id, branch FROM stored_events ORDER BY 1")
+    assert log == [(1, "a"), (2, "b"), (3, "c"), (4, "d")]
+    assert sql(database_url, "SELECT position, branch FROM branches ORDER BY 1") == log
+
+
+def test_a_failing_policy_is_reported_and_stops_nothing_else(database_url, caplog):
+    healthy_runs = []
+    policies = [Policy("broken", note("half", KeyError())), Policy("healthy", healthy_runs.append)]
+    [event], failing = run(database_url, note("main"), policies=policies)
+    assert (event.position, failing, bool(healthy_runs)) == (1, {"broken"}, True)
+    assert "the broken worker is failing" in caplog.text
+    assert sql(database_url, "SELECT branch FROM stored_events") == [("main",)]
+
+
+def test_a_full_writer_refuses_callers_at_once_but_keeps_outcomes(database_url):
+    async def main():
+        async with writing(database_url) as writer:
+            gate = threading.Event()
+            queued = [writer.submit(lambda tx: gate.wait(), "test", patient=True) for _ in range(MAX_WAITING)]
+            refused = writer.submit(note("refused"), "test")
+            assert isinstance(refused.exception(), Unavailable)
+            kept = writer.submit(note("kept"), "test", patient=True)
+            gate.set()
+            await asyncio.gather(*queued, kept)
+
+    asyncio.run(main())
+    assert sql(database_url, "SELECT branch FROM stored_events") == [("kept",)]
+
+
+def test_an_aggregate_whose_row_is_damaged_is_loaded_from_its_events(database_url):
+    branch_id = str(uuid4())
+    run(database_url, note("main", branch_id=branch_id))
+    sql(database_url, "UPDATE branches SET doc = '[]'")
+    [event], _ = run(database_url, note("main", branch_id=branch_id))
+    assert event.originator_version == 2
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE stored_events SET topic = ''",
+        "DELETE FROM stored_events",
+        "TRUNCATE stored_events",
+        "SET session_replication_role = replica; DELETE FROM stored_events",
+    ],
+)
+def test_the_database_keeps_the_log_append_only(database_url, statement):
+    run(database_url, note("main"))
+    with pytest.raises(psycopg.errors.RaiseException, match="append-only"):
+        sql(database_url, statement)
+
+
+def test_the_librarys_own_recorder_reads_the_log(database_url):
+    [event], _ = run(database_url, note("main"))
+    given = conninfo_to_dict(database_url)
+    place = given["dbname"], given["host"], given.get("port", 5432), given["user"], ""
+    with PostgresDatastore(*place, schema="hookledger") as datastore:
+        [stored] = PostgresApplicationRecorder(datastore).select_notifications(start=1, limit=10)
+    assert isinstance(stored, StoredEvent)
+    assert stored.topic == "branch.noted"
+    assert catalogue().mapper.to_domain_event(stored).data == event.data

@@ -1,0 +1,51 @@
+import json
+from contextlib import suppress
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from domain.callback import parse_callback
+from domain.errors import Malformed
+from tests.support import forge
+from tests.support.fuzzing import mutations
+
+STATUS = {(False, True): "added", (True, False): "removed", (True, True): "modified"}
+
+
+def parse(before="A", **fields):
+    return parse_callback("push", json.dumps(forge.push(before, "B", **fields)).encode())
+
+
+@given(
+    st.lists(st.dictionaries(st.sampled_from("abcd"), st.booleans()), min_size=1),
+    st.sets(st.sampled_from("abcd")),
+)
+def test_changed_files_are_net_over_the_push(edits, start):
+    tree, commits, touched = set(start), [], set()
+    for edit in edits:
+        commit = {"added": [], "removed": [], "modified": []}
+        for path, kept in edit.items():
+            if status := STATUS.get((path in tree, kept)):
+                commit[status].append(path)
+                touched.add(path)
+                tree = tree | {path} if kept else tree - {path}
+        commits.insert(0, commit)
+    expected = {path: STATUS[path in start, path in tree] for path in touched & (start | tree)}
+    assert {each.path: each.status for each in parse(commits=commits).changed_files} == expected
+
+
+def test_changed_files_hold_a_thousand_paths_at_most():
+    assert len(parse(commits=[{"added": [str(n) for n in range(3000)]}]).changed_files) == 1000
+
+
+def test_a_commit_list_is_whole_only_where_the_forge_cannot_have_cut_it():
+    assert parse().complete
+    assert not parse(commits=[]).complete
+    assert not parse(total_commits=30).complete
+    assert not parse(forge.ZERO, commits=[{}] * 10).complete
+
+
+@given(st.sampled_from(["push", "delete", "create", "issues"]), mutations(forge.capture("push")[1]))
+def test_any_body_is_parsed_or_refused_as_malformed(event, body):
+    with suppress(Malformed):
+        assert parse_callback(event, body).event == event
