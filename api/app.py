@@ -5,22 +5,30 @@ from collections.abc import Sequence
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.routing import BaseRoute
 
 from api import operations
 from api.context import Context
 from api.health import Health
 from api.inputs import BodyBudget
+from api.openapi import OpenApi
 from api.responses import problem_response
 from domain.errors import Refusal
 
 
 def create_app(context: Context, routes: Sequence[BaseRoute], resources: Sequence[object]) -> Starlette:
+    async def refuse(request: Request, error: Exception) -> Response:
+        response = await problem_response(request, error)
+        for observe in context.refusal_observers:
+            observe(request.scope["path"], response.status_code)
+        return response
+
     declared = list(operations.operations(resources))
-    app = Starlette(
-        routes=[*routes, *operations.routes(declared, context.secrets), *Health(context).routes()],
+    own = [*operations.routes(declared, context.secrets), *Health(context).routes(), OpenApi(declared).route]
+    return Starlette(
+        routes=[*routes, *own],
         middleware=[Middleware(BodyBudget)],
-        exception_handlers=dict.fromkeys((HTTPException, Refusal, Exception), problem_response),
+        exception_handlers=dict.fromkeys((HTTPException, Refusal, Exception), refuse),
     )
-    app.state.operations = declared
-    return app

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from domain.addresses import AddressRefused
 from domain.errors import Invalid, Refusal
@@ -26,6 +26,8 @@ class Context:
     subscriptions: SubscriptionDirectory
     outbound: OutboundSettings
     resolve_host: Callable[[str], Awaitable[list[str]]]
+    # Each is told the path and status of every request that ends in a problem.
+    refusal_observers: list[Callable[[str, int], None]] = field(default_factory=list)
 
     def check_ref(self, field: str, ref: str | None, use: Callable[[tuple[str, ...]], object] = len) -> None:
         """Refuses a ref that is reserved, does not resolve, or has a value that `use` refuses."""

@@ -14,8 +14,9 @@ from tests.support.service import Service
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-for variable in [name for name in os.environ if name.startswith("HOOKLEDGER_") and "PEERS" not in name]:
-    del os.environ[variable]
+for variable in set(os.environ) - {"HOOKLEDGER_PEERS_DIR", "HOOKLEDGER_POSTGRES_BIN"}:
+    if variable.startswith("HOOKLEDGER_"):
+        del os.environ[variable]
 
 
 @pytest.fixture(scope="session")

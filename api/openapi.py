@@ -1,0 +1,119 @@
+"""The OpenAPI document, made from the operations and their msgspec types."""
+
+import inspect
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from http import HTTPStatus
+from typing import Any, get_args, get_origin
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from api.operations import Answer, Operation
+from api.pushes import PushAnswer
+from api.responses import Problem, json_response
+
+_REF = "#/components/schemas/{name}"
+_SECURITY = {
+    "token": {
+        "type": "http",
+        "scheme": "bearer",
+        "description": "The admin-token, or the read-token for GET.",
+    },
+    "alertmanagerToken": {"type": "http", "scheme": "bearer", "description": "The alertmanager-token."},
+    "signature": {
+        "type": "apiKey",
+        "in": "header",
+        "name": "X-Forgejo-Signature",
+        "description": "The hex HMAC-SHA256 of the JSON, keyed by the webhook's secret.",
+    },
+}
+_CALLBACKS = {
+    "/callbacks/forgejo/push": ("Take a forge's push, create or delete event.", "signature", PushAnswer),
+    "/callbacks/alertmanager": ("Take a body of alerts.", "alertmanagerToken", dict[str, int]),
+}
+
+
+class OpenApi:
+    def __init__(self, operations: Sequence[Operation]) -> None:
+        self.route = Route("/openapi.json", self._serve)
+        self._operations = operations
+        self._components: dict[str, Any] = {}
+        self._schemas: dict[Any, dict[str, Any]] = {}
+
+    async def _serve(self, request: Request) -> Response:
+        return json_response(self._document)
+
+    @cached_property
+    def _document(self) -> dict[str, Any]:
+        types = [Problem, *(answer for *_, answer in _CALLBACKS.values())]
+        for each in self._operations:
+            types += [each.types.get("query"), each.types.get("body"), _result(each)]
+        schemas, self._components = msgspec.json.schema_components(types, ref_template=_REF)
+        self._schemas = dict(zip(types, schemas, strict=True))
+        paths: dict[str, dict[str, Any]] = {}
+        for path, (summary, scheme, answer) in _CALLBACKS.items():
+            callback = {
+                "summary": summary,
+                "security": [{scheme: []}],
+                "requestBody": _body({"type": "object"}),
+            }
+            paths[path] = {"post": {**callback, "responses": self._responses((202,), answer)}}
+        for each in self._operations:
+            paths.setdefault(each.path, {})[each.method.lower()] = self._describe(each)
+        return {
+            "openapi": "3.1.0",
+            "info": {"title": "Hookledger", "version": "1"},
+            "security": [{"token": []}],
+            "paths": paths,
+            "components": {"schemas": self._components, "securitySchemes": _SECURITY},
+        }
+
+    def _describe(self, operation: Operation) -> dict[str, Any]:
+        parameters = [
+            {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+            for name in re.findall(r"{(\w+)}", operation.path)
+        ]
+        if query := operation.types.get("query"):
+            fields = self._components[self._schemas[query]["$ref"].rpartition("/")[2]]["properties"]
+            parameters += [
+                {"name": name, "in": "query", "schema": _never_null(s)} for name, s in fields.items()
+            ]
+        described = {
+            "operationId": operation.handler.__qualname__.lower().replace(".", "_"),
+            "summary": inspect.getdoc(operation.handler) or "",
+            "parameters": parameters,
+            "responses": self._responses(operation.statuses, _result(operation)),
+        }
+        if body := operation.types.get("body"):
+            described["requestBody"] = _body(self._schemas[body])
+        return described
+
+    def _responses(self, statuses: Sequence[int], result: Any) -> dict[str, Any]:
+        problem = {"application/problem+json": {"schema": self._schemas[Problem]}}
+        responses: dict[str, Any] = {
+            "4XX": {"description": "Refused; `detail` names the cause.", "content": problem},
+            "5XX": {"description": "The database, or a Git remote, is unavailable.", "content": problem},
+        }
+        for status in statuses:
+            content = {} if status == 204 else {"application/json": {"schema": self._schemas[result]}}
+            content |= problem if status >= 400 else {}
+            responses[str(status)] = {"description": HTTPStatus(status).phrase, "content": content}
+        return responses
+
+
+def _result(operation: Operation) -> Any:
+    result = operation.types["return"]
+    return get_args(result)[0] if get_origin(result) is Answer else result
+
+
+def _body(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"required": True, "content": {"application/json": {"schema": schema}}}
+
+
+def _never_null(schema: dict[str, Any]) -> dict[str, Any]:
+    """A query leaves a parameter out where JSON would say null."""
+    return next(option for option in schema.get("anyOf", [schema]) if option.get("type") != "null")
