@@ -8,10 +8,12 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from domain.decoding import describe
 from domain.errors import Malformed
 from domain.incidents.settings import UNLISTED_RANK, IncidentSettings, Labels
 from domain.incidents.text import storable
 
+MAX_BODY_ALERTS = 10_000  # more would hold the log's lock for too long
 MAX_VALUE = 8192
 MAX_PAIRS_SIZE = 16384  # of an alert's labels, and again of its annotations
 _EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
@@ -85,11 +87,16 @@ def parse_body(raw: bytes, settings: IncidentSettings) -> Body:
     try:
         # The standard parser, because msgspec's refuses a lone surrogate and would lose the alert.
         sent = msgspec.convert(json.loads(raw.decode("utf-8-sig", "replace")), _SentBody)
-    except (ValueError, msgspec.ValidationError) as error:
-        cause = storable(str(error).replace("`$.", "`"), 300)
-        raise Malformed(f"not an Alertmanager webhook body: {cause}") from None
+    except msgspec.ValidationError as error:
+        raise Malformed(storable(describe(error), 300)) from None
+    except ValueError as error:
+        raise Malformed(f"the body is not valid JSON: {storable(str(error), 200)}") from None
     except RecursionError:
-        raise Malformed("not an Alertmanager webhook body: it is nested too deeply") from None
+        raise Malformed("the body is nested too deeply") from None
+    if len(sent.alerts) > MAX_BODY_ALERTS:
+        raise Malformed(
+            f"alerts: more than {MAX_BODY_ALERTS} in one body; group them finer, or set max_alerts"
+        )
     ranks = settings.ranks()
     notices = []
     for alert in sent.alerts:

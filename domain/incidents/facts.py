@@ -1,7 +1,7 @@
 """The events of an incident."""
 
 from datetime import datetime
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -24,8 +24,8 @@ SuppressionReason = Literal[
 class AlertsObserved(Fact, frozen=True):
     """What one body changed. `omitted` alerts no longer count as firing; `due` is the work it leaves."""
 
-    topic: ClassVar[str] = "incident.alerts.observed"
-    receipt_id: str
+    topic = "incident.alerts.observed"
+
     group: str
     due: Trigger | None
     alerts: tuple[Alert, ...] = ()
@@ -35,33 +35,37 @@ class AlertsObserved(Fact, frozen=True):
 
 
 class AlertsIgnored(Fact, frozen=True):
-    topic: ClassVar[str] = "incident.alerts.ignored"
-    receipt_id: str
+    topic = "incident.alerts.ignored"
+
     reason: DuplicateReason
     alerts: tuple[str, ...]
 
 
 class DiagnosisStarted(Fact, frozen=True):
-    topic: ClassVar[str] = "incident.diagnosis.started"
+    topic = "incident.diagnosis.started"
+
     node: str
 
 
 class DiagnosisInterrupted(Fact, frozen=True):
-    topic: ClassVar[str] = "incident.diagnosis.interrupted"
+    topic = "incident.diagnosis.interrupted"
+
     node: str
 
 
 class Diagnosed(Fact, frozen=True):
     """The canonical result. Where it has no `evidence`, the diagnosis may name an earlier result's."""
 
-    topic: ClassVar[str] = "incident.diagnosed"
+    topic = "incident.diagnosed"
+
     trigger: Trigger
     diagnosis: Diagnosis
     evidence: Evidence | None = None
 
 
 class MailReserved(Fact, frozen=True):
-    topic: ClassVar[str] = "incident.mail.reserved"
+    topic = "incident.mail.reserved"
+
     notification_id: str
     kind: MailKind
     recipients: tuple[str, ...]
@@ -69,7 +73,8 @@ class MailReserved(Fact, frozen=True):
 
 
 class MailSuppressed(Fact, frozen=True):
-    topic: ClassVar[str] = "incident.mail.suppressed"
+    topic = "incident.mail.suppressed"
+
     reason: SuppressionReason
     recipients: tuple[str, ...] = ()
 
@@ -77,18 +82,21 @@ class MailSuppressed(Fact, frozen=True):
 class MailSettled(Fact, frozen=True):
     """A mail ended. One that reached nobody no longer counts against the limits."""
 
-    topic: ClassVar[str] = "incident.mail.settled"
+    topic = "incident.mail.settled"
+
     notification_id: str
     reached: bool
 
 
 class MailReopened(Fact, frozen=True):
-    topic: ClassVar[str] = "incident.mail.reopened"
+    topic = "incident.mail.reopened"
+
     notification_id: str
 
 
 class IncidentLapsed(Fact, frozen=True):
-    topic: ClassVar[str] = "incident.lapsed"
+    topic = "incident.lapsed"
+
     reason: Literal["fired_again", "closed"]
     omitted: tuple[str, ...]
 
@@ -132,12 +140,12 @@ class IncidentAnnouncement(Announcement, frozen=True):
 
 
 class IncidentOpened(IncidentAnnouncement, frozen=True):
-    topic: ClassVar[str] = "incident.opened"
+    topic = "incident.opened"
 
 
 class IncidentUpdated(IncidentAnnouncement, frozen=True):
-    topic: ClassVar[str] = "incident.updated"
+    topic = "incident.updated"
 
 
 class IncidentResolved(IncidentAnnouncement, frozen=True):
-    topic: ClassVar[str] = "incident.resolved"
+    topic = "incident.resolved"

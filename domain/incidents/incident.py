@@ -4,13 +4,14 @@ Alerts take effect at once, when a body is committed. What each body made true t
 so that diagnoses and mails follow in the order of the news, however long the queue is.
 """
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
-from domain.aggregate import Aggregate, Event, Fact
+from domain.aggregate import Aggregate, Event
 from domain.incidents import facts as f
 from domain.incidents.alerts import Alert, Detail
 from domain.incidents.rules import Diagnosis
@@ -76,7 +77,7 @@ class Announced(Struct, frozen=True):
 
 
 class Incident(Aggregate):
-    facts: ClassVar[tuple[type[Fact], ...]] = (
+    facts = (
         f.AlertsObserved,
         f.AlertsIgnored,
         f.DiagnosisStarted,
@@ -93,22 +94,22 @@ class Incident(Aggregate):
     )
 
     key: str = ""
-    labels: Labels = {}
+    labels: Labels = field(default_factory=dict)
     state: Literal["firing", "resolved", "lapsed"] = "firing"
     severity: str = ""
     rank: int = UNLISTED_RANK
-    alerts: dict[str, Tracked] = {}
+    alerts: dict[str, Tracked] = field(default_factory=dict)
     started_at: datetime | None = None  # these two by the sender's clock
     ended_at: datetime | None = None
     heard_at: datetime | None = None  # these three by ours
     diagnosed_at: datetime | None = None
     closed_at: datetime | None = None
-    backlog: list[Step] = []
+    backlog: list[Step] = field(default_factory=list)
     node: str | None = None  # where the first step is being diagnosed
     claim: str | None = None
     diagnosis: Diagnosis | None = None
     explained: Diagnosis | None = None  # the last one that found a cause
-    mails: list[Reservation] = []
+    mails: list[Reservation] = field(default_factory=list)
     announced: Announced | None = None
 
     @property
@@ -130,6 +131,11 @@ class Incident(Aggregate):
 
     def firing(self) -> dict[str, Tracked]:
         return {key: alert for key, alert in self.alerts.items() if alert.status == "firing"}
+
+    def failed_mails(self, kind: f.MailKind, recipients: Sequence[str]) -> list[Reservation]:
+        """Those that a new mail of this kind to these recipients takes the place of."""
+        failed = (mail for mail in self.mails if mail.state == "failed" and mail.kind == kind)
+        return [mail for mail in failed if set(recipients) & set(mail.recipients)]
 
     def situation(self) -> Situation:
         assert self.started_at
@@ -235,12 +241,8 @@ class Incident(Aggregate):
 
     def _reserve(self, fact: f.MailReserved) -> None:
         assert self.diagnosis
-        recipients = set(fact.recipients)
-        self.mails = [
-            mail
-            for mail in self.mails
-            if not (mail.state == "failed" and mail.kind == fact.kind and recipients & set(mail.recipients))
-        ]
+        replaced = self.failed_mails(fact.kind, fact.recipients)
+        self.mails = [mail for mail in self.mails if mail not in replaced]
         self.mails.append(
             Reservation(fact.notification_id, fact.kind, fact.recipients, fact.message_id, self.diagnosis)
         )

@@ -1,7 +1,7 @@
 """Decides what one body of alerts means for the incidents that it touches."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -17,25 +17,28 @@ class Intake:
     """The facts to record, each with its incident's id. Nothing is changed until the caller records them.
 
     `incidents` are those that hold one of the body's alerts or a firing one of its group, the latest for
-    each of its keys, and any with such a key that ended within `echo_seconds`. `holders` gives, for an
-    alert's key, the id of the last incident that had it.
+    each of its keys, and any with such a key that ended within `echo_seconds`. New incidents get ids
+    derived from `seed`, a time-ordered id that is used once.
     """
 
     def __init__(
         self,
         body: Body,
-        receipt_id: str,
+        seed: str,
         incidents: Iterable[Incident],
-        holders: Mapping[str, str],
         settings: IncidentSettings,
         now: datetime,
     ) -> None:
         self.facts: list[tuple[str, Fact]] = []
         self.accepted = 0
         self.growth = 0  # in the number of incidents that are open and not stale
-        self._body, self._receipt_id, self._holders = body, receipt_id, holders
+        self._body, self._seed = body, seed
         self._settings, self._now = settings, now
         self._known = {incident.id: incident for incident in incidents}
+        oldest_first = sorted(
+            self._known.values(), key=lambda incident: (incident.is_open, incident.position)
+        )
+        self._holders = {key: incident.id for incident in oldest_first for key in incident.alerts}
         self._open = {id: incident for id, incident in self._known.items() if incident.is_open}
         self._ended: dict[str, list[Incident]] = defaultdict(list)
         for incident in self._known.values():
@@ -45,6 +48,9 @@ class Intake:
         self._notices = {notice.alert.key: notice for notice in by_age}
         self._decide()
         self.duplicates = len(body.notices) - self.accepted
+
+    def first_reason(self) -> f.DuplicateReason | None:
+        return next((fact.reason for _, fact in self.facts if isinstance(fact, f.AlertsIgnored)), None)
 
     def _decide(self) -> None:
         for id, notices in self._by_incident().items():
@@ -73,7 +79,7 @@ class Intake:
         for key, notice in self._notices.items():
             id = self._holders.get(key, "")
             if id not in self._open:
-                id = by_key.get(notice.incident_key) or derive_id(notice.incident_key, near=self._receipt_id)
+                id = by_key.get(notice.incident_key) or derive_id(notice.incident_key, near=self._seed)
             groups[id].append(notice)
         return groups
 
@@ -101,7 +107,7 @@ class Intake:
                 self.accepted += len(alerts)
                 self._observe(id, "resolved", (), ())
                 continue
-            self.facts.append((id, f.AlertsIgnored(self._receipt_id, reason, _keys(alerts))))
+            self.facts.append((id, f.AlertsIgnored(reason, _keys(alerts))))
             if reason == "already_resolved":
                 self.facts.append((id, f.MailSuppressed("already_resolved")))
         return kept
@@ -145,7 +151,6 @@ class Intake:
         self.accepted += len(alerts)
         self.growth += firing
         fact = f.AlertsObserved(
-            self._receipt_id,
             self._body.group,
             "news" if firing else "resolved",
             _trimmed(alerts),
@@ -164,7 +169,7 @@ class Intake:
             due = "resolved"
         elif not omitted and all(_unchanged(incident, alert) for alert in alerts):
             if self._just_diagnosed(incident):
-                self.facts.append((incident.id, f.AlertsIgnored(self._receipt_id, "repeat", _keys(alerts))))
+                self.facts.append((incident.id, f.AlertsIgnored("repeat", _keys(alerts))))
                 return
             due = "repeat"
         self.accepted += len(alerts)
@@ -185,9 +190,7 @@ class Intake:
     def _observe(
         self, id: str, due: f.Trigger | None, alerts: Sequence[Alert], omitted: tuple[str, ...]
     ) -> None:
-        self.facts.append(
-            (id, f.AlertsObserved(self._receipt_id, self._body.group, due, _trimmed(alerts), omitted))
-        )
+        self.facts.append((id, f.AlertsObserved(self._body.group, due, _trimmed(alerts), omitted)))
 
     def _just_diagnosed(self, incident: Incident) -> bool:
         return bool(incident.backlog) or within(

@@ -47,7 +47,10 @@ def conclude(
             case "firing" | "update" | "resolved":
                 id = derive_id("mail", incident.id, str(incident.version), near=incident.last_event_id)
                 domain = smtp.sender_address().partition("@")[2]
-                yield f.MailReserved(id, verdict, tuple(recipients), f"<{id}@{domain}>")
+                # A mail that seemed to fail may have arrived, so its successor must pass for the same one.
+                failed = incident.failed_mails(verdict, recipients)
+                message_id = failed[0].message_id if failed else f"<{id}@{domain}>"
+                yield f.MailReserved(id, verdict, tuple(recipients), message_id)
             case reason:
                 yield f.MailSuppressed(reason, tuple(recipients))
 
@@ -114,7 +117,7 @@ def _announce(
         sequence=before.count + 1 if before else 1,
         state=state,
         severity=situation.severity,
-        labels=situation.labels,
+        labels=incident.labels,
         annotations=situation.alerts[0].annotations,
         rule=diagnosis.rule,
         root_cause=diagnosis.root_cause,

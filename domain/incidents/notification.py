@@ -4,9 +4,9 @@ Everything in the message is fixed when it is reserved, so each attempt sends th
 """
 
 from datetime import datetime, timedelta
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from domain.aggregate import Aggregate, Event, Fact
@@ -33,6 +33,9 @@ class Failure(Struct, frozen=True):
     def permanent(self) -> bool:
         return (self.smtp_code or 0) >= 500
 
+    def __str__(self) -> str:
+        return f"{self.error_code} {self.smtp_code or ''}".rstrip()
+
 
 class Letter(Struct, frozen=True):
     """`thread` holds the Message-IDs of earlier mails; `previous` is what the last one said."""
@@ -47,13 +50,21 @@ class Letter(Struct, frozen=True):
     previous: Diagnosis | None
 
 
+class Report(Struct, frozen=True):
+    subject: str
+    text: str
+    html: str
+
+
 class NotificationReserved(Fact, frozen=True):
-    topic: ClassVar[str] = "notification.reserved"
+    topic = "notification.reserved"
+
     letter: Letter
 
 
 class MailAttemptStarted(Fact, frozen=True):
-    topic: ClassVar[str] = "notification.attempt.started"
+    topic = "notification.attempt.started"
+
     number: int
     node: str
     recipients: tuple[str, ...]
@@ -62,7 +73,8 @@ class MailAttemptStarted(Fact, frozen=True):
 class MailAttemptFinished(Fact, frozen=True):
     """`outcome` is `sent` where anyone got the mail. `state` is the notification's afterwards."""
 
-    topic: ClassVar[str] = "notification.attempt.finished"
+    topic = "notification.attempt.finished"
+
     number: int
     outcome: Literal["sent", "failed"]
     error_code: ErrorCode | None
@@ -75,11 +87,13 @@ class MailAttemptFinished(Fact, frozen=True):
 class NotificationExpired(Fact, frozen=True):
     """A retry found no place in the queue, or no running node, before `max_age_seconds` had passed."""
 
-    topic: ClassVar[str] = "notification.expired"
+    topic = "notification.expired"
 
 
 class NotificationResent(Fact, frozen=True):
-    topic: ClassVar[str] = "notification.resent"
+    topic = "notification.resent"
+
+    waits_its_turn: bool = False  # an earlier mail of the incident is still pending
 
 
 class MailAttempt(Struct, frozen=True):
@@ -99,7 +113,7 @@ class Recipient(Struct, frozen=True):
 
 
 class Notification(Aggregate):
-    facts: ClassVar[tuple[type[Fact], ...]] = (
+    facts = (
         NotificationReserved,
         MailAttemptStarted,
         MailAttemptFinished,
@@ -109,8 +123,8 @@ class Notification(Aggregate):
 
     content: Letter | None = None
     state: MailState = "pending"
-    recipients: list[Recipient] = []
-    attempts: list[MailAttempt] = []
+    recipients: list[Recipient] = field(default_factory=list)
+    attempts: list[MailAttempt] = field(default_factory=list)
     tries: int = 0  # these two since it was reserved or resent
     first_try_at: datetime | None = None
     due_at: datetime | None = None
@@ -133,6 +147,10 @@ class Notification(Aggregate):
     @property
     def reached(self) -> bool:
         return any(recipient.state == "sent" for recipient in self.recipients)
+
+    @property
+    def awaits_its_turn(self) -> bool:
+        return self.state == "pending" and not self.node and not self.due_at
 
     def addresses(self, state: MailState) -> tuple[str, ...]:
         return tuple(recipient.address for recipient in self.recipients if recipient.state == state)
@@ -174,7 +192,7 @@ class Notification(Aggregate):
         now = event.created_at
         match fact := event.data:
             case NotificationReserved():
-                self.content, self.due_at = fact.letter, now
+                self.content = fact.letter
                 self.recipients = [Recipient(address) for address in fact.letter.recipients]
             case MailAttemptStarted():
                 self.attempts = [*self.attempts, MailAttempt(fact.number, "pending", now)][
@@ -196,7 +214,8 @@ class Notification(Aggregate):
                 self._end("failed", now)
             case NotificationResent():
                 self._move("failed", "pending")
-                self.state, self.due_at, self.ended_at = "pending", now, None
+                self.state, self.ended_at = "pending", None
+                self.due_at = None if fact.waits_its_turn else now
                 self.tries, self.first_try_at = 0, None
 
     def _too_old(self, time: datetime, settings: NotificationSettings) -> bool:

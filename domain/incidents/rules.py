@@ -7,7 +7,7 @@ from hashlib import sha256
 from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from domain.incidents.evidence import Clue, Evidence, Finding, Probe, bounded
 from domain.incidents.settings import Labels, Text, labels_match
@@ -93,7 +93,7 @@ class Rule(Section, frozen=True, omit_defaults=True):
     root_cause: Text
     when: Conditions = ()
     contradicted_by: Conditions = ()
-    match: Labels = {}
+    match: Labels = field(default_factory=dict)
     confidence: Literal["high", "medium", "low"] = "medium"
     actions: Annotated[tuple[Text, ...], Meta(max_length=10)] = ()
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from email.utils import parseaddr
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from domain.settings import PositiveSeconds, Seconds, Section
 
@@ -23,7 +23,7 @@ def labels_match(match: Labels, labels: Mapping[str, str]) -> bool:
     return all(labels.get(name, "") == value for name, value in match.items())
 
 
-def _address(key: str, text: str) -> str:
+def mail_address(key: str, text: str) -> str:
     """The bare address in `a@example.com` or `Name <a@example.com>`, with its domain in lower case."""
     address = parseaddr(text)[1]
     if not _ADDRESS.fullmatch(address) or not text.strip().isprintable() or text.count("@") != 1:
@@ -33,7 +33,7 @@ def _address(key: str, text: str) -> str:
 
 
 def _addresses(recipients: tuple[str, ...]) -> list[str]:
-    return [_address("recipients", recipient) for recipient in recipients]
+    return [mail_address("recipients", recipient) for recipient in recipients]
 
 
 class SmtpSettings(Section, frozen=True):
@@ -53,7 +53,7 @@ class SmtpSettings(Section, frozen=True):
             raise ValueError("username and password_ref go together")
 
     def sender_address(self) -> str:
-        return _address("sender", self.sender)
+        return mail_address("sender", self.sender)
 
     def effective_port(self) -> int:
         return self.port or {"starttls": 587, "implicit": 465, "none": 25}[self.tls]
@@ -61,7 +61,7 @@ class SmtpSettings(Section, frozen=True):
 
 class Route(Section, frozen=True):
     recipients: Recipients
-    match: Labels = {}
+    match: Labels = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         _addresses(self.recipients)

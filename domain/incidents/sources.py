@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from domain.incidents.placeholders import PLACEHOLDER, check_host_entry, split_url, stands_outside_quotes
 from domain.incidents.settings import Labels, Text
@@ -14,7 +14,7 @@ Name = Annotated[str, Meta(pattern=r"^[\w. -]{1,64}\Z")]
 
 class _Source(Section, frozen=True, kw_only=True, tag_field="kind"):
     name: Name
-    match: Labels = {}
+    match: Labels = field(default_factory=dict)
     timeout_seconds: Annotated[float, Meta(gt=0, le=60)] = 3
 
     @property

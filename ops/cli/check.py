@@ -1,5 +1,84 @@
+import asyncio
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from email.utils import make_msgid
+from typing import TYPE_CHECKING, Annotated
+
 import typer
+
+from domain.errors import StartupError
+from domain.secrets import SecretMissing, Secrets
+from ops.cli.options import Config, DataDir, data_folder
+
+if TYPE_CHECKING:
+    from ops.settings import Settings
+
+_TEST = "This is a test from `hookledger check --mail`. Incident mail can reach you."
+_ADVICE = {
+    "timeout": "the relay did not answer in time; check smtp.port and smtp.tls",
+    "connection": "check smtp.host, smtp.port and smtp.tls",
+    "tls": "check smtp.tls, and smtp.ca_file for an internal certificate",
+    "authentication": "check smtp.username and the secret that smtp.password_ref names",
+    "smtp_4xx": "the relay put it off",
+    "smtp_5xx": "the relay refused it; check the login, smtp.sender and the address",
+}
 
 
 def register(app: typer.Typer) -> None:
-    """Adds `check`."""
+    app.command()(check)
+
+
+def check(
+    config: Config = None,
+    data_dir: DataDir = None,
+    mail: Annotated[
+        bool, typer.Option("--mail", help="Also send a test mail to the default recipients.")
+    ] = False,
+    to: Annotated[
+        list[str] | None, typer.Option(help="Send the test mail here instead. May be repeated.")
+    ] = None,
+) -> None:
+    """Check the settings and their secrets, without starting the service."""
+    from ops.secrets import SecretStore
+    from ops.settings import load_settings
+
+    settings = load_settings(config)
+    counts = f"evidence: {len(settings.evidence)}, rules: {len(settings.rules)}"
+    print(f"{config or 'The default settings'}: valid ({counts})")
+    secrets = SecretStore(data_folder(data_dir))
+    for key, ref in settings.refs().items():
+        try:
+            secrets.resolve(ref)
+        except SecretMissing as error:
+            raise StartupError(f"`{key}` {error}") from None
+        print(f"{key}: resolves")
+    if mail or to:
+        _send_test(settings, secrets, to or ())
+    elif settings.smtp is None:
+        print("There is no [smtp]: incidents will be recorded and not mailed.")
+
+
+def _send_test(settings: "Settings", secrets: Secrets, to: Sequence[str]) -> None:
+    from domain.incidents.notification import Report
+    from domain.incidents.settings import mail_address
+    from processors.mail.message import compose
+    from processors.mail.smtp import Relay
+
+    if settings.smtp is None:
+        raise StartupError("--mail needs an [smtp] table in the settings")
+    try:
+        recipients = [mail_address("--to", each) for each in to or settings.notifications.recipients]
+    except ValueError as error:
+        raise StartupError(str(error)) from None
+    if not recipients:
+        raise StartupError("--mail needs `notifications.recipients` in the settings, or --to")
+    message_id = make_msgid(domain=settings.smtp.sender_address().partition("@")[2])
+    report = Report("[TEST] Hookledger", _TEST, f"<p>{_TEST}</p>")
+    message = compose(report, settings.smtp.sender, recipients, datetime.now(UTC), message_id)
+    failures = asyncio.run(Relay(settings.smtp, secrets).send(message, recipients))
+    for recipient in recipients:
+        failure = failures.get(recipient)
+        advice = _ADVICE.get(failure.error_code, "that is no SMTP answer; check smtp.port") if failure else ""
+        print(f"{recipient}: {f'not sent ({failure}): {advice}' if failure else 'sent'}")
+    if failures:
+        raise typer.Exit(1)

@@ -1,10 +1,56 @@
 """Alerts, diagnosis and mail."""
 
+from functools import partial
+
+from api.alertmanager import AlertmanagerCallback
+from api.incidents import Incidents
+from api.notifications import Notifications
+from domain.incidents.rules import Rulebook
 from eventlog.views import View
 from ops.features import Core, Feature
+from ops.secrets import GENERATED
+from processors.evidence.bundled import bundled_rules
+from processors.evidence.gatherer import Gatherer
+from processors.incidents.diagnoser import Diagnoser
+from processors.incidents.mailer import Mailer
+from processors.incidents.queue import WorkQueue
+from processors.incidents.tasks import Tasks
+from processors.mail.report import Reporter
+from processors.mail.smtp import Relay
+from projections.changes import changes_between
+from projections.incidents import ALERTS, INCIDENTS
+from projections.notifications import NOTIFICATIONS
 
-VIEWS: list[View] = []
+VIEWS: list[View] = [INCIDENTS, ALERTS, NOTIFICATIONS]
 
 
 def build(core: Core) -> Feature:
-    return Feature()
+    context, settings = core.context, core.settings
+    writer, capacity = context.writer, settings.notifications.queue_capacity
+    gatherer = Gatherer(
+        settings.evidence,
+        context.secrets,
+        [*GENERATED, "read-token", *settings.refs().values()],
+        settings.outbound.ca_file,
+        partial(changes_between, context.reader),
+    )
+    rules = Rulebook([*settings.rules, *(bundled_rules() if settings.incidents.bundled_rules else ())])
+    relay = Relay(settings.smtp, context.secrets) if settings.smtp else None
+    tasks, reporter = Tasks(), Reporter()
+    mailer = Mailer(writer, tasks, reporter, relay, settings.notifications)
+    diagnoser = Diagnoser(writer, tasks, gatherer, rules, mailer, settings.notifications, settings.smtp)
+    queue = WorkQueue(writer, tasks, diagnoser, mailer, capacity)
+
+    async def drain() -> None:
+        try:
+            await queue.drain()
+        finally:
+            await gatherer.aclose()
+
+    return Feature(
+        routes=[AlertmanagerCallback(context, settings.incidents).route],
+        resources=[Incidents(context, settings.incidents, capacity, reporter.write), Notifications(context)],
+        policies=[queue.policy],
+        rescuers=[queue.rescue],
+        drains=[drain],
+    )

@@ -55,8 +55,6 @@ class Gatherer:
     ) -> None:
         self._sources, self._secrets, self._refs = sources, secrets, refs
         self._ca_file, self._find_changes = ca_file, find_changes
-
-    async def __aenter__(self) -> "Gatherer":
         secure = any(getattr(source, "url", "").lower().startswith("https") for source in self._sources)
         self._http = aiohttp.ClientSession(
             # A probe on a kept connection would not show that the port now refuses.
@@ -69,9 +67,8 @@ class Gatherer:
         )
         # Threads of their own, so that a hung file system takes none from name resolution.
         self._readers = ThreadPoolExecutor(4, "evidence")
-        return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def aclose(self) -> None:
         self._readers.shutdown(wait=False, cancel_futures=True)
         await self._http.close()
 
@@ -84,9 +81,11 @@ class Gatherer:
         known: list[str] = []
         for ref in self._refs:
             with suppress(SecretMissing):
-                # Of `Bearer abc`, a log would show the last word alone.
+                # Of `Bearer abc`, a log may show `abc` alone.
                 known += [
-                    part for value in self._secrets.resolve(ref) for part in {value, *value.split()[-1:]}
+                    part
+                    for value in self._secrets.resolve(ref)
+                    for part in {value, value.removeprefix("Bearer ").removeprefix("Basic ")}
                 ]
         sources = self.sources_for(situation.labels)
         return await asyncio.gather(*(self._ask(source, situation, known) for source in sources))

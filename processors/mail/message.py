@@ -13,7 +13,7 @@ from email.mime.nonmultipart import MIMENonMultipart
 from email.policy import compat32
 from email.utils import format_datetime, formataddr, parseaddr
 
-from processors.mail.report import Report
+from domain.incidents.notification import Report
 
 _WIRE = compat32.clone(linesep="\r\n", max_line_length=0)
 _BOUNDARY = "=_hookledger"  # quoted-printable text cannot hold `=_`

@@ -2,14 +2,13 @@
 
 import re
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from domain.incidents.alerts import Detail
 from domain.incidents.evidence import Evidence
 from domain.incidents.incident import Situation
-from domain.incidents.notification import Letter
+from domain.incidents.notification import Letter, Report
 from domain.incidents.settings import Labels
 from domain.incidents.text import storable
 
@@ -18,12 +17,6 @@ _WEB_LINK = re.compile(r"https?://[^\s<>]+", re.IGNORECASE)
 # Control characters, and those that turn the direction of the text after them.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
-
-
-class Report(NamedTuple):
-    subject: str
-    text: str
-    html: str
 
 
 class Reporter:

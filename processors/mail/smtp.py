@@ -23,7 +23,7 @@ _QUIT_SECONDS = 0.25  # the outcome is known by then, and waits to be recorded
 class Relay:
     def __init__(self, settings: SmtpSettings, secrets: Secrets) -> None:
         self._settings, self._secrets = settings, secrets
-        self._sender = settings.sender_address()
+        self.sender, self._address = settings.sender, settings.sender_address()
         self._tls = None if settings.tls == "none" else tls_context(settings.ca_file)
         self._helo_name = settings.helo_name or socket.gethostname()
 
@@ -52,7 +52,7 @@ class Relay:
                 stage = "authentication"
                 await self._log_in(client, settings.username, self._secrets.resolve(settings.password_ref))
             stage = None
-            await client.mail(self._sender)
+            await client.mail(self._address)
             for recipient in recipients:
                 try:
                     await client.rcpt(recipient)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import socket
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 
 import pytest
 import uvloop
@@ -19,7 +19,8 @@ from tests.support.vault import Vault
 
 
 async def gather(*sources, **labels):
-    async with Gatherer(sources, Vault(probe=("Bearer hunter2",)), ["probe", "gone"], None, None) as gatherer:
+    secrets = Vault(probe=("Bearer hunter2",))
+    async with aclosing(Gatherer(sources, secrets, ["probe", "gone"], None, None)) as gatherer:
         return await gatherer.gather(Situation("critical", 0, (Detail(labels),), 1, BEGAN))
 
 

@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from pathlib import Path
 
+from tests.support.waiting import eventually
+
 CAPTURES = Path(__file__).parent.parent / "payloads" / "alertmanager"
 BEGAN = datetime.now(UTC).replace(microsecond=0) - timedelta(minutes=10)
 
@@ -46,3 +48,31 @@ def body(*alerts, group=None, truncated=0):
 
 def capture(name):
     return (CAPTURES / f"{name}.body").read_bytes()
+
+
+def post(service, *alerts, status=202, token="example-token", **group):
+    """The callback's answer to these alerts, or to a body given as bytes."""
+    raw = alerts[0] if isinstance(alerts[0], bytes) else body(*alerts, **group)
+    response = service.request("POST", "/callbacks/alertmanager", token=token, data=raw)
+    assert response.status_code == status, response.text
+    return response.json()
+
+
+def mail_settings(mailbox, *notifications):
+    """Settings that mail oncall@example.com through the mailbox, with more lines for `[notifications]`."""
+    return "\n".join(
+        [mailbox.settings(), "[notifications]", 'recipients = ["oncall@example.com"]', *notifications, ""]
+    )
+
+
+def settled(service):
+    """Every incident in full, once no diagnosis or mail is owed."""
+
+    def idle():
+        queue = service.get("/api/incident-queue")
+        return not (
+            queue["in_progress"] or queue["waiting"] or service.items("/api/notifications", state="pending")
+        )
+
+    eventually(idle, 90)
+    return [service.get(f"/api/incidents/{each['id']}") for each in service.items("/api/incidents")]

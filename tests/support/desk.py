@@ -40,18 +40,15 @@ class Desk:
         self.now = datetime.now(UTC)
         self.log = "all is well"
         self.incidents, self.facts, self.letters = {}, [], []
-        self._holders = {}
 
     def wait(self, seconds):
         self.now += timedelta(seconds=seconds)
 
     def receive(self, raw):
         parsed = parse_body(raw, self.settings)
-        intake = Intake(parsed, str(uuid4()), self.incidents.values(), self._holders, self.settings, self.now)
+        intake = Intake(parsed, str(uuid4()), self.incidents.values(), self.settings, self.now)
         for id, fact in intake.facts:
             self.record(self.incidents.setdefault(id, Incident(id)), fact)
-            if isinstance(fact, f.AlertsObserved):
-                self._holders.update({alert.key: id for alert in fact.alerts})
         for id, incident in self.incidents.items():  # as the view would store and load it
             self.incidents[id] = msgspec.json.decode(msgspec.json.encode(incident), type=Incident)
         return intake

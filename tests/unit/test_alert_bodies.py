@@ -29,7 +29,8 @@ def one(alert):
         (body({**firing(), "labels": {}}), "alerts[0].labels"),
         (body(firing(), firing(port=80)), "alerts[1].labels"),
         (body({**firing(), "startsAt": "2026-01-01T00:00:00"}), "timezone"),
-        (body({**firing(), "startsAt": "\ud800"}), "not an Alertmanager"),
+        (body({**firing(), "startsAt": "\ud800"}), "surrogates"),
+        pytest.param(body(*[firing()] * 10_001), "more than 10000", id="many"),
     ],
 )
 def test_malformed_body_is_refused_with_its_cause(raw, named):

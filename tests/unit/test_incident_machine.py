@@ -67,10 +67,11 @@ class Notices(RuleBasedStateMachine):
             if mail := next((mail for mail in incident.mails if mail.state == "open"), None):
                 self.desk.record(incident, f.MailSettled(mail.id, reached))
                 if not reached:
-                    self.failed.add(mail.message_id)
+                    letters = enumerate(self.desk.letters)
+                    self.failed.add(max(n for n, letter in letters if letter.message_id == mail.message_id))
 
     def standing(self):
-        return [letter for letter in self.desk.letters if letter.message_id not in self.failed]
+        return [letter for n, letter in enumerate(self.desk.letters) if n not in self.failed]
 
     @invariant()
     def each_recipient_gets_each_kind_once_and_nothing_after_the_all_clear(self):

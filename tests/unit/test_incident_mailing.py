@@ -112,6 +112,7 @@ def test_mail_that_reached_nobody_is_reserved_again_by_the_next_repeat():
         desk.post(alert)
     assert desk.kinds == ["firing"] * 3 + ["resolved"] * 2
     assert [mail.kind for mail in desk.incident.mails] == ["firing", "resolved"]
+    assert len({letter.message_id for letter in desk.letters}) == 2
     assert is_superseded(desk.incident, failed.id, [ONCALL])
     assert len(desk.of(f.IncidentResolved)) == 1
 

@@ -25,7 +25,7 @@ class Mailing:
 
     def attempt(self, failures, takes=0):
         """Makes the next attempt when it is due. Returns the wait before the one after."""
-        self.now = self.mail.due_at
+        self.now = self.mail.due_at or self.now
         self.started = record(self.mail, self.mail.start("node", self.settings, self.now), self.now).data
         self.now += timedelta(seconds=takes)
         record(self.mail, self.mail.finish(failures, self.settings, self.now), self.now)

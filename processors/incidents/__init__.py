@@ -1,0 +1,1 @@
+"""Diagnoses incidents and mails the results, through one bounded queue."""

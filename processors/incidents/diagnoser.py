@@ -1,0 +1,87 @@
+"""Works off the first step of an incident's backlog: evidence, rules, result, reservations."""
+
+import logging
+from datetime import datetime
+from functools import partial
+
+from domain.incidents.evidence import Evidence
+from domain.incidents.facts import Diagnosed, DiagnosisStarted, MailReserved
+from domain.incidents.incident import Incident, Situation
+from domain.incidents.mailing import conclude, firing_diagnosis
+from domain.incidents.notification import Notification, NotificationReserved, write_letter
+from domain.incidents.rules import Diagnosis, Rulebook
+from domain.incidents.settings import NotificationSettings, SmtpSettings
+from eventlog.transaction import Transaction
+from eventlog.writer import Writer
+from processors.evidence.gatherer import Gatherer
+from processors.incidents.mailer import Mailer
+from processors.incidents.tasks import ACTOR, Tasks
+
+logger = logging.getLogger(__name__)
+
+Result = tuple[Diagnosis, Evidence | None]
+
+
+class Diagnoser:
+    def __init__(
+        self,
+        writer: Writer,
+        tasks: Tasks,
+        gatherer: Gatherer,
+        rules: Rulebook,
+        mailer: Mailer,
+        settings: NotificationSettings,
+        smtp: SmtpSettings | None,
+    ) -> None:
+        self._writer, self._tasks, self._gatherer, self._rules = writer, tasks, gatherer, rules
+        self._mailer, self._settings, self._smtp = mailer, settings, smtp
+
+    def start(self, tx: Transaction, incident: Incident) -> None:
+        """A step with nothing to gather is concluded on the spot, which saves its mail a commit."""
+        step = incident.backlog[0]
+        situation = step.situation
+        cause = step.cause_id
+        if step.trigger == "resolved":
+            diagnosis = firing_diagnosis(incident) or self._rules.undetermined(situation.severity)
+            self._conclude(tx, incident, (diagnosis, None), cause)
+        elif not self._gatherer.sources_for(situation.labels):
+            self._conclude(
+                tx, incident, self._rules.diagnose(situation.severity, situation.labels, (), tx.now), cause
+            )
+        else:
+            claim = tx.record(incident, DiagnosisStarted(tx.node), _as_cause(incident, cause))
+            self._tasks.after_commit(tx, self._diagnose, incident.id, claim.id, situation, tx.now)
+
+    async def _diagnose(self, id: str, claim: str, situation: Situation, now: datetime) -> None:
+        result: Result
+        try:
+            await self._tasks.turn()
+            findings = await self._gatherer.gather(situation)
+            await self._tasks.turn()
+            result = self._rules.diagnose(situation.severity, situation.labels, findings, now)
+        except Exception:
+            logger.exception("incident %s: the diagnosis met a fault of ours", id)
+            result = self._rules.undetermined(situation.severity), None
+        self._writer.post(partial(self._finish, id, claim, result), ACTOR, ((Incident, id),))
+
+    def _finish(self, id: str, claim: str, result: Result, tx: Transaction) -> None:
+        incident = tx.get(Incident, id)
+        if incident.claim == claim:  # or else it has lapsed, or another node took this one for dead
+            self._conclude(tx, incident, result, claim)
+
+    def _conclude(self, tx: Transaction, incident: Incident, result: Result, cause_id: str) -> None:
+        situation = incident.backlog[0].situation
+        facts = conclude(incident, *result, self._settings, self._smtp)
+        diagnosed = tx.record(incident, next(facts), _as_cause(incident, cause_id))
+        for fact in facts:
+            event = tx.record(incident, fact, diagnosed)
+            if isinstance(fact, MailReserved):
+                letter = write_letter(incident, situation)
+                tx.record(Notification(fact.notification_id), NotificationReserved(letter), event)
+        assert isinstance(diagnosed.data, Diagnosed)
+        self._mailer.start_next(tx, incident, diagnosed.data.evidence)
+
+
+def _as_cause(incident: Incident, event_id: str) -> Incident:
+    """Stands for an earlier event of the incident: its last one may be a duplicate that caused nothing."""
+    return Incident(incident.id, correlation_id=incident.correlation_id, last_event_id=event_id)

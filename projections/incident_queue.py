@@ -1,0 +1,60 @@
+"""The one work queue. It is no table: a place is an incident or a notification that has a `node`."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from domain.incidents.incident import Incident
+from domain.incidents.notification import Notification
+from eventlog.reader import Reader
+from eventlog.transaction import Transaction
+
+_TAKEN = """
+    (SELECT count(*) FROM incidents WHERE node IS NOT NULL)
+    + (SELECT count(*) FROM notifications WHERE node IS NOT NULL)
+"""
+_SURVEY = f"""
+    SELECT {_TAKEN}, least(
+        (SELECT due_at FROM incidents WHERE due_at IS NOT NULL ORDER BY priority, due_at LIMIT 1),
+        (SELECT min(due_at) FROM notifications WHERE due_at IS NOT NULL)
+    )
+"""
+_DUE = """
+    SELECT is_mail, id::text FROM (
+        (SELECT false AS is_mail, id, priority, due_at, position FROM incidents WHERE due_at IS NOT NULL
+         ORDER BY priority, due_at, position LIMIT $1)
+        UNION ALL SELECT true, id, priority, due_at, position FROM notifications WHERE due_at <= $2
+    ) due ORDER BY priority, due_at, position LIMIT $1
+"""
+_DEPTH = f"""
+    SELECT {_TAKEN},
+        (SELECT count(*) FROM incidents WHERE due_at IS NOT NULL)
+        + (SELECT count(*) FROM notifications WHERE due_at <= now())
+"""
+_ORPHANED = "SELECT id::text, doc::text FROM {} WHERE node IS NOT NULL AND node <> ALL($1::text[])"
+
+
+def survey(tx: Transaction) -> tuple[int, datetime | None]:
+    """How many places are taken, on all nodes, and when more work is due."""
+    [(taken, due_at)] = tx.query(_SURVEY)
+    return taken, due_at
+
+
+def due(tx: Transaction, count: int) -> list[Incident | Notification]:
+    """The work that has the best claim to `count` free places."""
+    rows = tx.query(_DUE, count, tx.now)
+    mails = tx.load(Notification, [id for is_mail, id in rows if is_mail])
+    incidents = tx.load(Incident, [id for is_mail, id in rows if not is_mail])
+    return [*mails, *incidents]
+
+
+def orphaned(tx: Transaction, live_nodes: Sequence[str]) -> tuple[list[Incident], list[Notification]]:
+    return (
+        tx.select(Incident, _ORPHANED.format("incidents"), live_nodes),
+        tx.select(Notification, _ORPHANED.format("notifications"), live_nodes),
+    )
+
+
+async def depth(reader: Reader) -> tuple[int, int]:
+    """How many places are taken, and how much work waits for one."""
+    [(taken, waiting)] = await reader.query(_DEPTH)
+    return taken, waiting
