@@ -1,0 +1,134 @@
+"""Alert to mail: Hookledger beside Alertmanager's own mailer, both sending one mail an alert to one sink."""
+
+import tempfile
+import threading
+import time
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from pathlib import Path
+from statistics import median
+
+import requests
+
+from tests.bench.rig import relays
+from tests.bench.rig.load import load_rig
+from tests.bench.rig.report import percentile, print_table, progress
+from tests.peers.programs.monitoring import run_alertmanager
+from tests.support.alerts import body, firing, mail_settings
+from tests.support.mailbox import Mailbox
+
+_names = (f"app-{number}" for number in count())
+
+
+def run(quick):
+    rounds, storm, singles = (1, 200, 10) if quick else (3, 1000, 100)
+    figures = {name: ([], [], []) for name in ("Alertmanager", "Hookledger")}
+    calm, stormy = [], []
+    with relays.bench_cluster() as cluster, load_rig() as load, Mailbox() as sink, requests.Session() as http:
+        http.trust_env = False
+        for _ in range(rounds):
+            with _alertmanager(sink, http) as send:
+                _measure(figures["Alertmanager"], sink, send, singles, storm)
+            with relays.hookledger(cluster, load.subscriber_urls(1), mail_settings(sink)) as relay:
+                send = _callback(relay, http)
+                _measure(figures["Hookledger"], sink, send, singles, storm)
+                calm += load.idle_latencies(relay, singles)
+                with _storming(sink, send, storm):
+                    stormy += load.idle_latencies(relay, singles)
+
+    medians = {name: [median(values) for values in columns] for name, columns in figures.items()}
+    rows = [
+        [name, f"{p50:.1f}", f"{p99:.1f}", f"{seconds:.2f}"] for name, (p50, p99, seconds) in medians.items()
+    ]
+    ratios = (ours / theirs for theirs, ours in zip(*medians.values(), strict=True))
+    rows.append(["Hookledger ÷ Alertmanager", *(f"{ratio:.2f}" for ratio in ratios)])
+    print(f"From the POST to the sink's 250, plain SMTP, no evidence, fsync on. Median of {rounds} run(s).\n")
+    print_table(["mailer", "one alert p50, ms", "one alert p99, ms", f"{storm:,} alerts, s"], rows)
+    pushes = {"no alerts": calm, "one storm after another": stormy}
+    rows = [
+        [name, *(f"{1000 * percentile(times, rank):.1f}" for rank in (50, 99))]
+        for name, times in pushes.items()
+    ]
+    print_table(["push to consumer, during", "p50, ms", "p99, ms"], rows)
+
+
+def _measure(columns, sink, send, singles, storm):
+    _time_to_mail(sink, send, 20)
+    latencies = []
+    for _ in range(singles):
+        time.sleep(0.02)
+        latencies.append(1000 * _time_to_mail(sink, send, 1))
+    figures = percentile(latencies, 50), percentile(latencies, 99), _time_to_mail(sink, send, storm)
+    for column, figure in zip(columns, figures, strict=True):
+        column.append(figure)
+    progress(f"one alert in {figures[0]:.1f} ms, {storm} in {figures[2]:.2f} s")
+
+
+def _time_to_mail(sink, send, alerts):
+    sink.mails.clear()
+    began = send([firing(datetime.now(UTC), instance=next(_names)) for _ in range(alerts)])
+    mails = sink.wait(alerts, 300)
+    assert len(mails) == alerts
+    return mails[-1].at - began
+
+
+@contextmanager
+def _storming(sink, send, alerts):
+    over = threading.Event()
+
+    def storms():
+        while not over.is_set():
+            _time_to_mail(sink, send, alerts)
+
+    thread = threading.Thread(target=storms)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
+
+
+def _callback(relay, http):
+    flag = next(flag for flag in relay.process.args if flag.startswith("--data-dir="))
+    token = Path(flag.partition("=")[2], "secrets", "alertmanager-token").read_text().strip()
+
+    def send(alerts):
+        raw, began = body(*alerts, group=""), time.monotonic()
+        url = f"http://127.0.0.1:{relay.port}/callbacks/alertmanager"
+        http.post(url, raw, headers={"Authorization": f"Bearer {token}"}).raise_for_status()
+        return began
+
+    return send
+
+
+@contextmanager
+def _alertmanager(sink, http):
+    mailer = {
+        "to": "oncall@example.com",
+        "from": "alertmanager@example.com",
+        "smarthost": f"127.0.0.1:{sink.port}",
+        "require_tls": False,
+    }
+    config = {
+        "route": {"receiver": "mail", "group_by": ["..."], "group_wait": "0s", "group_interval": "1h"},
+        "receivers": [{"name": "mail", "email_configs": [mailer]}],
+    }
+    with (
+        tempfile.TemporaryDirectory(prefix="bench-") as folder,
+        run_alertmanager(Path(folder), config) as server,
+    ):
+
+        def send(alerts):
+            ends = (datetime.now(UTC) + timedelta(hours=1)).isoformat()
+            fields = ("labels", "annotations", "startsAt", "generatorURL")
+            posted = [{"endsAt": ends, **{field: alert[field] for field in fields}} for alert in alerts]
+            request = http.prepare_request(
+                requests.Request("POST", f"{server.url}/api/v2/alerts", json=posted)
+            )
+            began = time.monotonic()
+            http.send(request).raise_for_status()
+            return began
+
+        yield send
