@@ -1,0 +1,150 @@
+"""The promises, as functions of a history. Each yields what breaks it."""
+
+import json
+from collections import defaultdict
+from fnmatch import fnmatchcase
+
+_ANNOUNCED_AS = {"firing": "incident.opened", "resolved": "incident.resolved"}
+
+
+def pushes_arrive(history):
+    """every acknowledged push reached every matching subscriber"""
+    taken = {(hook.subscriber, _subject(hook)) for hook in history.hooks if hook.taken}
+    for push in history.pushes:
+        for subscriber in history.subscribers if push.acknowledged else ():
+            subject = "branch.updated", push.branch, push.after
+            if _matches(subscriber, subject) and (subscriber.name, subject) not in taken:
+                yield f"{subscriber.name} never took {push.after} on {push.branch}"
+
+
+def incidents_arrive(history):
+    """every acknowledged firing and resolve reached every matching subscriber"""
+    taken = {(hook.subscriber, _subject(hook)) for hook in history.hooks if hook.taken}
+    for episode, status in sorted(history.notices):
+        for subscriber in history.subscribers:
+            subject = _ANNOUNCED_AS[status], episode, None
+            if _matches(subscriber, subject) and (subscriber.name, subject) not in taken:
+                yield f"{subscriber.name} never took {subject[0]} of {episode}"
+
+
+def one_delivery_id(history):
+    """each came under one delivery id, signed, with the same bytes every time"""
+    ids, bodies = defaultdict(set), defaultdict(set)
+    for hook in history.hooks:
+        ids[hook.subscriber, _subject(hook)].add(hook.delivery_id)
+        bodies[hook.delivery_id].add((hook.subscriber, hook.body))
+        if not hook.signed:
+            yield f"delivery {hook.delivery_id} was not rightly signed"
+    yield from (f"{key} came under {len(found)} delivery ids" for key, found in ids.items() if len(found) > 1)
+    yield from (f"delivery {key} had {len(found)} bodies" for key, found in bodies.items() if len(found) > 1)
+
+
+def nothing_invented(history):
+    """no subscriber got what was not pushed or does not match it, and no sequence has a gap"""
+    pushed = {("branch.updated", push.branch, push.after) for push in history.pushes}
+    subscribers = {subscriber.name: subscriber for subscriber in history.subscribers}
+    sequences = defaultdict(set)
+    for hook in history.hooks:
+        subject = _subject(hook)
+        if subject[0] == "branch.updated":
+            sequences[hook.subscriber, subject[1]].add((json.loads(hook.body)["sequence"], subject[2]))
+            if subject not in pushed:
+                yield f"{hook.subscriber} got {subject}, which nobody pushed"
+        if not _matches(subscribers[hook.subscriber], subject):
+            yield f"{hook.subscriber} got {subject}, which it did not ask for"
+    for (subscriber, branch), seen in sequences.items():
+        if sorted(number for number, _ in seen) != list(range(1, len(seen) + 1)):
+            yield f"the sequence of {branch} at {subscriber} skips or repeats a number"
+
+
+def one_message_id(history):
+    """no incident has more than one firing, update or resolved Message-ID for a recipient"""
+    ids = defaultdict(set)
+    for mail in history.mails:
+        ids[mail.episode, mail.kind, mail.recipient].add(mail.message_id)
+    for (episode, kind, recipient), found in ids.items():
+        if len(found) > 1:
+            yield f"{recipient} has {len(found)} {kind} Message-IDs for {episode}"
+
+
+def mail_is_accounted_for(history):
+    """every mail that was owed or reserved arrived or is visibly failed, and none came unreserved"""
+    arrived, reserved = set(history.mails), {mail for mail, _ in history.reserved}
+    for mail, state in history.reserved:
+        if state != "failed" and (state != "sent" or mail not in arrived):
+            yield f"{mail} shows as {state}, and {'arrived' if mail in arrived else 'never arrived'}"
+    yield from (f"{mail} arrived with no reservation" for mail in sorted(arrived - reserved))
+    covered = {mail[:3] for mail in reserved}
+    for episode, kind in sorted(history.notices):
+        for recipient in history.recipients:
+            if (episode, kind, recipient) not in covered:
+                yield f"no {kind} mail of {episode} was reserved for {recipient}"
+
+
+def no_fault_of_ours(history):
+    """every answer was a success or a 503, never a 500"""
+    for call in history.calls:
+        if call.status not in (None, 200, 202, 503):
+            yield f"{call.node} answered {call.path} with {call.status}"
+
+
+def views_agree(history):
+    """`hookledger verify` passed, before each replay and at the end"""
+    yield from history.differences
+
+
+def recovered(history):
+    """the service recovered with no help, and left no work open"""
+    yield from history.unrecovered
+
+
+def was_exercised(history):
+    """the round had acknowledged pushes and alerts, webhooks and mail to judge"""
+    acknowledged = [push for push in history.pushes if push.acknowledged]
+    seen = {"push": acknowledged, "alert": history.notices, "webhook": history.hooks, "mail": history.mails}
+    yield from (f"not one {name} went through" for name, found in seen.items() if not found)
+
+
+CHECKS = (
+    pushes_arrive,
+    incidents_arrive,
+    one_delivery_id,
+    nothing_invented,
+    one_message_id,
+    mail_is_accounted_for,
+    no_fault_of_ours,
+    views_agree,
+    recovered,
+    was_exercised,
+)
+
+
+def check(history):
+    """For each check, what breaks it."""
+    return {rule: list(rule(history)) for rule in CHECKS}
+
+
+def unfrozen_callbacks(history):
+    """The callbacks during no part of which their node was frozen."""
+    return [
+        call
+        for call in history.calls
+        if call.path.startswith("/callbacks/")
+        and not any(
+            start <= call.began + call.seconds and call.began <= end
+            for start, end in history.freezes.get(call.node, ())
+        )
+    ]
+
+
+def _subject(hook):
+    """What a webhook tells of, in the senders' terms. It holds no id that the service chose."""
+    body = json.loads(hook.body)
+    if body["type"] == "branch.updated":
+        return body["type"], body["branch"], body["after"]
+    return body["type"], body["labels"]["instance"], body["sequence"] if "updated" in body["type"] else None
+
+
+def _matches(subscriber, subject):
+    topic, name, _ = subject
+    return topic in subscriber.events and (topic != "branch.updated" or fnmatchcase(name, subscriber.branch))

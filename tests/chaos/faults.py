@@ -1,0 +1,134 @@
+"""The faults. Each undoes itself, and returns whether it really happened."""
+
+import signal
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+
+from tests.chaos import proxy
+from tests.chaos.receivers import MAIL_TROUBLE
+
+_WAIT_SECONDS = 15  # for the traffic that a fault needs; a frozen holder of the lock stops it for 10
+_START_SECONDS = 90
+_CLAIMS = ("delivery.attempt.started", "notification.attempt.started", "provider.webhook.received")
+
+
+class Faults:
+    def __init__(self, cluster, endpoints, mail_server, history, freeze_seconds):
+        self.aborted = threading.Event()
+        self._cluster, self._endpoints, self._mail_server = cluster, endpoints, mail_server
+        self._history, self._freeze_seconds = history, freeze_seconds
+
+    def kill(self, random):
+        with self._some_node(random) as node:
+            self._note_death(node)
+            node.kill()
+            killed = node.process.returncode == -signal.SIGKILL
+            self.aborted.wait(random.uniform(0, 2))
+            self._start(node)
+            return killed
+
+    def rolling_restart(self, random):
+        for node in self._cluster.nodes:
+            with node.busy:
+                self._note_death(node)
+                if status := node.stop():
+                    self._history.unrecovered.append(f"{node.name} ended with {status} on SIGTERM")
+                self._start(node)
+        return True
+
+    def freeze(self, random):
+        with self._some_node(random) as node:
+            node.freeze()
+            self.aborted.wait(self._freeze_seconds)
+            return True
+
+    def freeze_holding_lock(self, random):
+        with self._some_node(random) as node:
+            if holding := node.freeze_holding_lock():
+                self.aborted.wait(self._freeze_seconds)
+            return holding
+
+    def crash_database(self, random):
+        with self._cluster.crashed():
+            self.aborted.wait(random.uniform(0, 2))
+        return True
+
+    def drop_writer(self, random):
+        return self._awake(random).proxy.cut(readers=False) > 0
+
+    def drop_readers(self, random):
+        return self._awake(random).proxy.cut(writer=False) > 0
+
+    def silence_database(self, random):
+        with self._awake(random).proxy.silent() as connections:
+            self.aborted.wait(random.uniform(1, 5))
+        return connections > 0
+
+    def lose_reply(self, random):
+        return self._spring(random, proxy.lost_reply(random.choice(_CLAIMS)))
+
+    def commit_late(self, random):
+        return self._spring(random, proxy.lost_reply(random.choice(_CLAIMS), random.uniform(0.5, 3)))
+
+    def lose_commit(self, random):
+        return self._spring(random, proxy.lost_commit(random.choice(_CLAIMS)))
+
+    def upset_consumer(self, random, how):
+        return self._endure(random, random.choice(self._endpoints).misbehaving(how))
+
+    def upset_mail_server(self, random, how):
+        return self._endure(random, self._mail_server.misbehaving(*random.choice(MAIL_TROUBLE[how])))
+
+    def replay(self, random):
+        """Verifies first, since a replay would wipe out the evidence of a view gone wrong."""
+        for command in ("verify", "replay"):
+            began = time.monotonic()
+            result = self._cluster.command(command)
+            if result.returncode:
+                # A command may lose its database. It prints what it finds wrong on standard output.
+                if result.stdout or not any(until > began for _, until in self._cluster.crashes):
+                    self._history.differences.append(f"{command}: {result.stdout}{result.stderr}".strip())
+                return False
+        return True
+
+    @contextmanager
+    def _some_node(self, random):
+        """A node that no other fault is working on. It is left thawed."""
+        nodes = random.sample(self._cluster.nodes, len(self._cluster.nodes))
+        node = next(each for each in nodes if each.busy.acquire(blocking=False))
+        with ExitStack() as undo:
+            undo.callback(node.busy.release)
+            undo.callback(node.thaw)
+            yield node
+
+    def _awake(self, random):
+        nodes = random.sample(self._cluster.nodes, len(self._cluster.nodes))
+        return next((node for node in nodes if not node.busy.locked()), nodes[0])
+
+    def _spring(self, random, trap):
+        with self._awake(random).proxy.armed(trap):
+            trap.sprung.wait(_WAIT_SECONDS / 3)
+        return trap.worked
+
+    def _endure(self, random, misbehaving):
+        seconds = random.uniform(1, 4)
+        with misbehaving as met:
+            if met.wait(_WAIT_SECONDS):
+                self.aborted.wait(seconds)
+            return met.is_set()
+
+    def _note_death(self, node):
+        if not node.alive:
+            self._history.unrecovered.append(f"{node.name} died by itself: {node.output[-2000:]}")
+
+    def _start(self, node):
+        """As a service manager would: a node that finds no database at its start exits, and is run again."""
+        deadline = time.monotonic() + _START_SECONDS
+        while not self.aborted.is_set():
+            try:
+                node.start()
+                return
+            except AssertionError:
+                if node.alive or time.monotonic() > deadline:
+                    raise

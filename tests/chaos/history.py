@@ -1,0 +1,60 @@
+"""What the senders and receivers saw in one round. The checker reads nothing else."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Subscriber(NamedTuple):
+    name: str
+    events: tuple
+    branch: str = "*"
+
+
+class Call(NamedTuple):
+    """One request to a node. `status` is None where no answer came."""
+
+    path: str
+    node: str
+    began: float
+    seconds: float
+    status: int | None
+
+
+class Push(NamedTuple):
+    branch: str
+    after: str
+    acknowledged: bool
+
+
+class Hook(NamedTuple):
+    """One whole request at a subscriber. It was `taken` if the subscriber answered 200."""
+
+    subscriber: str
+    delivery_id: str
+    body: bytes
+    signed: bool
+    taken: bool
+
+
+class Mail(NamedTuple):
+    """One recipient's copy. An episode is the life of one alert, named by its `instance` label."""
+
+    episode: str
+    kind: str
+    recipient: str
+    message_id: str
+
+
+@dataclass
+class History:
+    subscribers: tuple = ()
+    recipients: tuple = ()
+    calls: list = field(default_factory=list)
+    pushes: list = field(default_factory=list)
+    notices: set = field(default_factory=set)  # each acknowledged (episode, "firing" or "resolved")
+    hooks: list = field(default_factory=list)
+    mails: list = field(default_factory=list)
+    reserved: list = field(default_factory=list)  # each (Mail, state) that the API shows at the end
+    differences: list = field(default_factory=list)  # what `hookledger verify` or `replay` complained of
+    unrecovered: list = field(default_factory=list)  # nodes that died or stayed unready, and work left open
+    freezes: dict = field(default_factory=dict)  # by node: each (from, until)

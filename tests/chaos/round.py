@@ -1,0 +1,120 @@
+"""One round: start everything, inject the faults under load, leave the service alone, and take stock."""
+
+import json
+import socket
+import time
+from contextlib import ExitStack
+
+import requests
+
+from tests.chaos.cluster import cluster
+from tests.chaos.faults import Faults
+from tests.chaos.history import History, Mail
+from tests.chaos.plan import inject
+from tests.chaos.receivers import RECIPIENTS, SUBSCRIBERS, Endpoint, MailServer
+from tests.chaos.senders import Senders
+
+RECOVERY_SECONDS = 90
+
+# Retries are quick and many, so that no delivery may fail. A mail has its usual three attempts, and may.
+# A frozen node takes in old alerts when it wakes; they must still count as echoes, however long it took.
+_SETTINGS = f"""
+[delivery]
+timeout_seconds = 3
+retry_seconds = {[0.2, 0.5, *[1] * 300]}
+
+[notifications]
+recipients = {json.dumps(RECIPIENTS)}
+backoff_seconds = [0.2, 0.5]
+
+[incidents]
+rediagnose_seconds = 0.3
+echo_seconds = 3600
+"""
+# The source never answers, so each diagnosis lasts long enough for a fault to cut it short.
+_EVIDENCE = """
+[[evidence]]
+name = "silent"
+kind = "http"
+url = "http://127.0.0.1:{}/health"
+timeout_seconds = 0.1
+"""
+
+
+def play(folder, size, seed, env, log):
+    """The history, and how many faults of each kind happened."""
+    history = History(SUBSCRIBERS, RECIPIENTS)
+    with ExitStack() as stack:
+        endpoints = [stack.enter_context(Endpoint(each, history)) for each in SUBSCRIBERS]
+        mail_server = stack.enter_context(MailServer())
+        silent = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        config = _SETTINGS + _EVIDENCE.format(silent.getsockname()[1])
+        config += mail_server.settings("timeout_seconds = 2")
+        config += f"[cluster]\nlease_seconds = {size.lease_seconds}\n"
+        running = stack.enter_context(cluster(folder, config, env))
+        nodes = running.nodes
+        nodes[0].watch()
+        for endpoint in endpoints:
+            nodes[0].subscribe(endpoint.url, **endpoint.subscriber._asdict())
+
+        senders = Senders(nodes, history, seed)
+        with senders.running():
+            faults = Faults(running, endpoints, mail_server, history, size.freeze_seconds)
+            happened = inject(faults, size, seed, log)
+
+        began = time.monotonic()
+        history.unrecovered += _await_recovery(nodes, senders)
+        log(f"waited {time.monotonic() - began:.1f} s for the service to finish its work")
+        if node := next((node for node in nodes if node.alive), None):
+            history.reserved = _reserved(node)
+        history.mails = mail_server.copies()
+        history.freezes = {node.name: node.freezes for node in nodes}
+        if (result := running.command("verify")).returncode:
+            history.differences.append(f"verify: {result.stdout}{result.stderr}".strip())
+        log(result.stdout.strip()[:200])
+    return history, happened
+
+
+def _await_recovery(nodes, senders):
+    """What is still wrong when the time is up."""
+    if dead := [f"{node.name} died by itself: {node.output[-2000:]}" for node in nodes if not node.alive]:
+        return dead
+    deadline = time.monotonic() + RECOVERY_SECONDS
+    unproven = nodes
+    while True:
+        try:
+            unproven = [node for node in unproven if not (_is_ready(node) and senders.push_through(node))]
+            problems = [f"{node.name} is not ready" for node in unproven] or _open_work(nodes[0])
+        except (AssertionError, requests.RequestException) as error:
+            problems = [f"the API does not answer: {error}"]
+        if not problems or time.monotonic() > deadline:
+            return problems
+        time.sleep(0.5)
+
+
+def _is_ready(node):
+    return node.request("GET", "/readyz").ok
+
+
+def _open_work(node):
+    """The lists are read one after another, so they hold only if the log stood still meanwhile."""
+    head = node.get("/api/events", order="desc", limit=1)["items"]
+    found = [
+        f"delivery {each['id']} is {state}"
+        for state in ("pending", "sending", "retryable")
+        for each in node.deliveries(state=state)
+    ]
+    found += [f"mail {each['id']} is pending" for each in node.items("/api/notifications", state="pending")]
+    queue = node.get("/api/incident-queue")
+    found += [f"the incident queue is {queue}"] if queue["in_progress"] or queue["waiting"] else []
+    still = head == node.get("/api/events", order="desc", limit=1)["items"]
+    return found or ([] if still else ["the log is still growing"])
+
+
+def _reserved(node):
+    episodes = {each["id"]: each["labels"]["instance"] for each in node.items("/api/incidents")}
+    return [
+        (Mail(episodes[mail["incident_id"]], mail["kind"], to["address"], mail["message_id"]), to["state"])
+        for mail in node.items("/api/notifications")
+        for to in mail["recipients"]
+    ]

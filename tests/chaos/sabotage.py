@@ -1,0 +1,96 @@
+"""Ways to break the service on purpose, to show that the checker notices. Each patches a starting node."""
+
+import asyncio
+import os
+from pathlib import Path
+from uuid import uuid4
+
+VARIABLE = "CHAOS_SABOTAGE"
+
+
+def acknowledge_before_commit():
+    from eventlog.writer import Writer
+
+    submit = Writer.submit
+
+    def hasty(self, command, actor, *args, **options):
+        future = submit(self, command, actor, *args, **options)
+        if actor != "forgejo-webhook" or not args:
+            return future
+        future.add_done_callback(lambda done: done.exception())
+        return asyncio.sleep(0, {"accepted": True})
+
+    Writer.submit = hasty
+
+
+def new_id_for_a_retry():
+    from processors.delivery.dispatcher import Dispatcher
+
+    send = Dispatcher._send
+    Dispatcher._send = lambda self, target, claim: send(
+        self, target, claim._replace(delivery_id=str(uuid4())) if claim.number > 1 else claim
+    )
+
+
+def no_takeover():
+    from processors.delivery.dispatcher import Dispatcher
+
+    Dispatcher.rescue = lambda self, tx, live_nodes: None
+
+
+def no_mail_reservation():
+    from domain.incidents import mailing
+
+    verdict = mailing._verdict
+    mailing._verdict = lambda earlier_mails, *rest: verdict([], *rest)
+
+
+def hide_mail_failures():
+    from processors.mail.smtp import Relay
+
+    send = Relay.send
+
+    async def always_sent(*args):
+        await send(*args)
+        return {}
+
+    Relay.send = always_sent
+
+
+def corrupt_a_view():
+    from domain.branch import Branch
+
+    apply = Branch.apply
+
+    def forgetful(self, event):
+        apply(self, event)
+        self.updated_at = None
+
+    Branch.apply = forgetful
+
+
+def outage_as_500():
+    from api import responses
+    from domain.errors import Unavailable
+
+    del responses._STATUS[Unavailable]
+
+
+WAYS = {
+    way.__name__.replace("_", "-"): way
+    for way in (
+        acknowledge_before_commit,
+        new_id_for_a_retry,
+        no_takeover,
+        no_mail_reservation,
+        hide_mail_failures,
+        corrupt_a_view,
+        outage_as_500,
+    )
+}
+
+
+def environment(name):
+    """Under which Python runs `startup/sitecustomize.py` before the service."""
+    here = Path(__file__).parent
+    return {VARIABLE: name, "PYTHONPATH": os.pathsep.join(map(str, (here / "startup", here.parents[1])))}

@@ -1,0 +1,7 @@
+"""Python imports this at its start where the folder is on PYTHONPATH, as it is for a sabotaged node."""
+
+import os
+
+from tests.chaos import sabotage
+
+sabotage.WAYS[os.environ[sabotage.VARIABLE]]()

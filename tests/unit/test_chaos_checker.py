@@ -1,0 +1,117 @@
+"""The checker passes a sound history, and each kind of breach fails the check that is meant for it."""
+
+import json
+
+import pytest
+
+from tests.chaos import checker, plan
+from tests.chaos.history import Call, History, Hook, Mail, Push, Subscriber
+
+FIRING = Mail("episode-1", "firing", "a@example.com", "<1@example.com>")
+RESOLVED = Mail("episode-1", "resolved", "a@example.com", "<2@example.com>")
+
+
+def hook(after, sequence, subscriber="all", branch="main", **changes):
+    body = {"type": "branch.updated", "branch": branch, "after": after, "sequence": sequence}
+    return Hook(subscriber, f"{subscriber}-{after}", json.dumps(body).encode(), True, True)._replace(
+        **changes
+    )
+
+
+def announcement(topic):
+    body = {"type": topic, "labels": {"instance": "episode-1"}, "sequence": 1}
+    return Hook("all", topic, json.dumps(body).encode(), True, True)
+
+
+def sound():
+    """With all that the promises allow: repeats, unacknowledged pushes that arrive or not, a failed mail."""
+    return History(
+        subscribers=(
+            Subscriber("all", ("branch.updated", "incident.opened", "incident.resolved")),
+            Subscriber("releases", ("branch.updated",), "release/*"),
+        ),
+        recipients=("a@example.com",),
+        calls=[Call("/callbacks/x", "node", 0, 1, status) for status in (202, 503, None)],
+        pushes=[Push("main", "a", True), Push("main", "b", False), Push("main", "c", False)],
+        notices={("episode-1", "firing"), ("episode-1", "resolved")},
+        hooks=[
+            hook("c", 2),
+            hook("a", 1, taken=False),
+            hook("a", 1),
+            hook("a", 1),
+            announcement("incident.opened"),
+            announcement("incident.resolved"),
+        ],
+        mails=[FIRING, FIRING],
+        reserved=[(FIRING, "sent"), (RESOLVED, "failed")],
+    )
+
+
+def failing(history):
+    return [rule.__name__ for rule, problems in checker.check(history).items() if problems]
+
+
+def test_a_sound_history_passes():
+    assert failing(sound()) == []
+
+
+def test_an_empty_history_does_not_pass():
+    assert failing(History()) == ["was_exercised"]
+
+
+OTHER_FIRING = FIRING._replace(message_id="<3@example.com>")
+RELEASE = Push("release/1", "r", True)
+
+
+@pytest.mark.parametrize(
+    ("rule", "added"),
+    [
+        ("pushes_arrive", {"pushes": [Push("main", "d", True)]}),
+        ("pushes_arrive", {"pushes": [Push("main", "d", True)], "hooks": [hook("d", 3, taken=False)]}),
+        ("pushes_arrive", {"pushes": [RELEASE], "hooks": [hook("r", 1, branch="release/1")]}),
+        ("one_delivery_id", {"hooks": [hook("a", 1, delivery_id="another")]}),
+        ("one_delivery_id", {"hooks": [hook("a", 1, body=hook("a", 1).body + b" ")]}),
+        ("one_delivery_id", {"hooks": [hook("b", 3, delivery_id="all-a")]}),
+        ("one_delivery_id", {"hooks": [hook("a", 1, signed=False)]}),
+        ("nothing_invented", {"hooks": [hook("never pushed", 3)]}),
+        ("nothing_invented", {"hooks": [hook("a", 1, "releases")]}),
+        ("nothing_invented", {"hooks": [hook("b", 4)]}),
+        ("nothing_invented", {"hooks": [hook("b", 2)]}),
+        ("one_message_id", {"mails": [OTHER_FIRING], "reserved": [(OTHER_FIRING, "sent")]}),
+        ("mail_is_accounted_for", {"reserved": [(FIRING._replace(kind="update"), "sent")]}),
+        ("mail_is_accounted_for", {"reserved": [(FIRING, "pending")]}),
+        ("mail_is_accounted_for", {"mails": [FIRING._replace(kind="update")]}),
+        ("mail_is_accounted_for", {"recipients": ("forgotten@example.com",)}),
+        ("no_fault_of_ours", {"calls": [Call("/api/x", "node", 0, 1, 500)]}),
+        ("views_agree", {"differences": ["branches: row 1 is missing"]}),
+        ("recovered", {"unrecovered": ["delivery 1 is sending"]}),
+    ],
+)
+def test_a_breach_fails_its_own_check_and_no_other(rule, added):
+    history = sound()
+    for name, more in added.items():
+        setattr(history, name, getattr(history, name) + more)
+    assert failing(history) == [rule]
+
+
+def test_a_resolve_that_no_subscriber_heard_of_is_a_breach():
+    history = sound()
+    history.hooks.remove(announcement("incident.resolved"))
+    assert failing(history) == ["incidents_arrive"]
+
+
+def test_only_callbacks_that_overlap_their_own_nodes_freeze_are_excused_from_timing():
+    def call(began, node="one", path="/callbacks/x"):
+        return Call(path, node, began, 2, 202)
+
+    timed = [call(7), call(21), call(15, "two")]
+    others = [call(9), call(15), call(19), call(0, path="/api/x")]
+    assert checker.unfrozen_callbacks(History(calls=timed + others, freezes={"one": [(10, 20)]})) == timed
+
+
+def test_the_seed_fixes_the_plan_and_a_full_round_has_200_faults():
+    def whole(seed):
+        return {kind.lane: plan.schedule(kind.lane, plan.FULL, seed) for kind in plan.KINDS}
+
+    assert whole(1) == whole(1) != whole(2)
+    assert sum(map(len, whole(1).values())) >= 200
