@@ -27,7 +27,7 @@ _PATTERNS = [
             "pass pwd secret token credential key sessionid",
             rf"((?:{_NAMES})(?:s|[_-][\w-]{{1,30}})?{_IS})(?:{_VALUE})",
         ),
-        ("--", rf"(--[\w-]{{0,30}}(?:{_NAMES})[ \t]{{1,8}})(?:{_VALUE})"),
+        ("--", rf"(?<![\w-])(--[\w-]{{0,30}}(?:{_NAMES})[ \t]{{1,8}})(?:{_VALUE})"),
         ("</", rf"(<[\w:-]{{0,30}}(?:{_NAMES})>)[^<\n]+"),
         ("eyj", r"()(?<![\w-])eyJ[\w-]{8,}+\.[\w-]++\.[\w-]*"),
         (

@@ -29,7 +29,10 @@ def mail_for(*alerts, evidence=None, desk=None):
     raw = compose(report, "Hööks <h@example.com>", letter.recipients, BEGAN, letter.message_id, letter.thread)
     assert raw.isascii() and max(map(len, raw.split(b"\r\n"))) <= 998
     assert b"\n" not in raw.replace(b"\r\n", b"")
-    return Mail("", [], raw, 0)
+    mail = Mail("", [], raw, 0)
+    assert not any(part.defects for part in mail.message.walk())
+    assert mail.message["From"] == "Hööks <h@example.com>"
+    return mail
 
 
 @pytest.mark.parametrize(("alert", "prefix"), [(firing(), "[FIRING]"), (resolved(), "[RESOLVED]")])
