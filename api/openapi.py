@@ -49,7 +49,7 @@ class OpenApi:
 
     @cached_property
     def _document(self) -> dict[str, Any]:
-        types = [Problem, *(answer for *_, answer in _CALLBACKS.values())]
+        types: list[Any] = [Problem, *(answer for *_, answer in _CALLBACKS.values())]
         for each in self._operations:
             types += [each.types.get("query"), each.types.get("body"), _result(each)]
         schemas, self._components = msgspec.json.schema_components(types, ref_template=_REF)
@@ -116,4 +116,5 @@ def _body(schema: dict[str, Any]) -> dict[str, Any]:
 
 def _never_null(schema: dict[str, Any]) -> dict[str, Any]:
     """A query leaves a parameter out where JSON would say null."""
-    return next(option for option in schema.get("anyOf", [schema]) if option.get("type") != "null")
+    options: list[dict[str, Any]] = schema.get("anyOf", [schema])
+    return next(option for option in options if option.get("type") != "null")
