@@ -72,6 +72,11 @@ class Subscriptions:
         command = partial(self._put, str(uuid4()), SubscriptionSpec(**fields))
         return await self._context.writer.submit(command, actor)
 
+    @operation("POST", PATH + "/check", 204)
+    async def check(self, body: NewSubscription) -> None:
+        """Check a subscription's URL and secrets, and store nothing."""
+        await self._check(structs.asdict(body))
+
     @operation("GET", PATH)
     async def list(self, query: Paging) -> Page[SubscriptionView]:
         """List the subscriptions."""

@@ -54,7 +54,8 @@ async def running(url: str, settings: Settings, secrets: Secrets, data_dir: Path
             views,
             node,
             [reactor for feature in features for reactor in feature.reactors],
-            [policy for feature in features for policy in feature.policies],
+            # The delivery policy goes last, as the others create deliveries.
+            [policy for feature in reversed(features) for policy in feature.policies],
         )
         rescuers = [rescuer for feature in features for rescuer in feature.rescuers]
         heartbeat = Heartbeat(writer, settings.cluster.lease_seconds, rescuers)

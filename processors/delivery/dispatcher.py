@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from functools import partial
 
 import msgspec
-from yarl import URL
 
 from domain.decoding import has_control_characters
 from domain.delivery import Delivery, Reply
@@ -20,7 +19,7 @@ from domain.subscription import SubscriptionSpec
 from eventlog.transaction import Policy, Transaction
 from eventlog.writer import Writer
 from processors.delivery.claims import Claim, Claimer
-from processors.delivery.client import WebhookClient
+from processors.delivery.client import Endpoint, WebhookClient
 from projections import deliveries
 from projections.subscriptions import SubscriptionDirectory
 
@@ -33,13 +32,13 @@ class _Target:
     """A subscription with its secrets resolved, for the attempts that one batch claimed."""
 
     def __init__(self, spec: SubscriptionSpec, secrets: Secrets) -> None:
-        self.url = URL(spec.url)
         self.signer = Signer(secrets.resolve(spec.secret_ref)) if spec.secret_ref else None
-        self.headers = {"Content-Type": "application/json", "User-Agent": "Hookledger"}
+        headers = {"Content-Type": "application/json", "User-Agent": "Hookledger"}
         if spec.authorization_ref:
-            self.headers["Authorization"] = secrets.resolve(spec.authorization_ref)[0]
-            if has_control_characters(self.headers["Authorization"]):
+            headers["Authorization"] = secrets.resolve(spec.authorization_ref)[0]
+            if has_control_characters(headers["Authorization"]):
                 raise Invalid("the authorization secret holds a line break")
+        self.endpoint = Endpoint(spec.url, headers)
 
 
 class Dispatcher:
@@ -105,10 +104,10 @@ class Dispatcher:
         if event is None:
             return Reply(error_code="unreadable_event")
         body = msgspec.json.encode(event.data.payload(event, delivery_id))
-        headers = {**target.headers, "X-Gito-Event": event.data.topic, "X-Gito-Delivery": delivery_id}
+        headers = {"X-Gito-Event": event.data.topic, "X-Gito-Delivery": delivery_id}
         if target.signer:
             headers.update(target.signer.headers(delivery_id, int(time.time()), body))
-        return await self._client.post(target.url, headers, body)
+        return await self._client.post(target.endpoint, headers, body)
 
     def _finish(self, delivery_id: str, number: int, reply: Reply, tx: Transaction) -> None:
         delivery = tx.get(Delivery, delivery_id)
