@@ -16,7 +16,7 @@ class Audit:
         """List the log."""
         return await list_events(self._reader, query)
 
-    @operation("GET", "/api/trace/{key}")
+    @operation("GET", "/api/trace/{key:path}")
     async def trace(self, key: str, query: TraceQuery) -> Trace:
-        """List every event of the story that an id or a commit belongs to, and why anything was not sent."""
+        """List every event of the story of an id, a commit or an alert name, and why anything was not sent."""
         return await trace(self._reader, key, query)

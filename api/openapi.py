@@ -63,7 +63,7 @@ class OpenApi:
             }
             paths[path] = {"post": {**callback, "responses": self._responses((202,), answer)}}
         for each in self._operations:
-            paths.setdefault(each.path, {})[each.method.lower()] = self._describe(each)
+            paths.setdefault(each.path.replace(":path", ""), {})[each.method.lower()] = self._describe(each)
         return {
             "openapi": "3.1.0",
             "info": {"title": "Hookledger", "version": "1"},
@@ -75,7 +75,7 @@ class OpenApi:
     def _describe(self, operation: Operation) -> dict[str, Any]:
         parameters = [
             {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
-            for name in re.findall(r"{(\w+)}", operation.path)
+            for name in re.findall(r"{(\w+)", operation.path)
         ]
         if query := operation.types.get("query"):
             fields = self._components[self._schemas[query]["$ref"].rpartition("/")[2]]["properties"]

@@ -27,6 +27,24 @@ _REASONS = {
     "not_retryable": "such an answer is not retried",
     "retries_used_up": "delivery.retry_seconds is used up",
     "subscription_deleted": "the subscription was deleted",
+    "repeat": "it repeats what was diagnosed within incidents.rediagnose_seconds",
+    "echo": "it is an echo of an alert that has just resolved",
+    "ended_before_incident": "it ended before this incident began",
+    "already_resolved": "the incident was already resolved",
+    "already_lapsed": "the incident had lapsed",
+    "identical_result": "the result is the one already mailed",
+    "update_limit_reached": "notifications.max_updates is used up",
+    "not_material": "neither the severity nor the root cause changed",
+    "no_recipient": "the settings have no [smtp], or name no recipient for these labels",
+    "fired_again": "its resolve never came, and the alert has fired anew",
+    "closed": "an operator closed it",
+}
+# Events after which nothing is sent, each with the reason to give where it has none of its own.
+_DEAD_ENDS = {
+    "branch.noted": "first_scan",
+    "incident.alerts.ignored": None,
+    "incident.mail.suppressed": None,
+    "incident.lapsed": None,
 }
 
 
@@ -39,7 +57,10 @@ class NotSent(Struct):
 
 def narrate(event: LoggedEvent) -> str:
     data = event.data
-    words = _what(event.type, data)
+    try:
+        words = _what(event.type, data)
+    except (KeyError, TypeError):
+        return "This release cannot read the event"
     if reason := data.get("reason"):
         words += f": {_REASONS.get(reason, reason.replace('_', ' '))}"
     return words
@@ -47,21 +68,31 @@ def narrate(event: LoggedEvent) -> str:
 
 def not_sent(events: Sequence[LoggedEvent]) -> list[NotSent]:
     """The steps at which a story stopped, or is still waiting."""
-    last_of_delivery = {event.aggregate_id: event for event in events if event.type.startswith("delivery.")}
-    subscription_of = {
-        e.aggregate_id: e.data["subscription_id"] for e in events if e.type == "delivery.requested"
-    }
+    sendings = {e.aggregate_id: e for e in events if e.type.startswith(("delivery.", "notification."))}
+    subscription_of = {e.aggregate_id: e.data.get("subscription_id") for e in reversed(events)}
     found = []
     for event in events:
         data, reason = event.data, None
-        if event.aggregate_id in last_of_delivery:
-            if last_of_delivery[event.aggregate_id] is event and data.get("state") != "succeeded":
-                reason = data.get("reason") or "waiting"
-        elif data.get("outcome") in ("ignored", "duplicate", "superseded"):
-            reason = data.get("reason") or data["outcome"]
+        if event.aggregate_id in sendings:
+            if sendings[event.aggregate_id] is event:
+                reason = _unsent(event)
+        elif data.get("outcome") in ("ignored", "duplicate", "superseded") or event.type in _DEAD_ENDS:
+            reason = data.get("reason") or _DEAD_ENDS.get(event.type)
         if reason:
-            found.append(NotSent(event.id, reason, narrate(event), subscription_of.get(event.aggregate_id)))
+            found.append(NotSent(event.id, reason, narrate(event), subscription_of[event.aggregate_id]))
     return found
+
+
+def _unsent(last: LoggedEvent) -> str | None:
+    """Given the last event of a delivery or a mail."""
+    data = last.data
+    if last.type == "notification.expired":
+        return "too_old"
+    if data.get("state") == "failed" or last.type == "delivery.abandoned":
+        return data.get("reason") or data.get("error_code")
+    if data.get("state") in ("succeeded", "sent"):
+        return "recipient_refused" if data.get("failures") else None
+    return "waiting"
 
 
 def unmatched(
@@ -108,4 +139,30 @@ def _what(topic: str, data: dict[str, Any]) -> str:
             answer = f"HTTP {data['status']}" if data.get("status") else data.get("error_code")
             retry = f" at {data['next_attempt_at'][:19]}Z" if data.get("next_attempt_at") else ""
             return f"Attempt {data['number']} ended with {answer}, {data['state']}{retry}"
+        case "incident.alerts.observed":
+            alerts = [f"{alert['severity']} {alert['status']}" for alert in data["alerts"][:3]]
+            alerts += [f"{len(data['omitted'])} no longer listed"] if data["omitted"] else []
+            return " ".join(
+                filter(None, ((data["labels"] or {}).get("alertname"), "heard:", ", ".join(alerts)))
+            )
+        case "incident.alerts.ignored":
+            return "A notice was ignored"
+        case "incident.diagnosed":
+            return "Diagnosed as {severity}, {root_cause}".format_map(data["diagnosis"])
+        case "incident.mail.reserved":
+            return f"The {data['kind']} mail was reserved for {', '.join(data['recipients'])}"
+        case "incident.mail.suppressed":
+            return "No mail" + (f" to {', '.join(data['recipients'])}" if data["recipients"] else "")
+        case "incident.mail.settled":
+            return "The mail went out" if data["reached"] else "The mail reached nobody"
+        case "notification.attempt.started":
+            return f"Mail attempt {data['number']} began on {data['node']}"
+        case "notification.attempt.finished":
+            refusals = "".join(
+                f"; {address}: {failure['error_code']} {failure['smtp_code'] or ''}".rstrip()
+                for address, failure in data["failures"].items()
+            )
+            return f"Mail attempt {data['number']} ended as {data['outcome']}{refusals}"
+        case "notification.expired":
+            return "The mail was given up: notifications.max_age_seconds had passed"
     return topic.replace(".", " ").replace("_", " ").capitalize()

@@ -1,6 +1,7 @@
-"""Finds the story that an id or a commit belongs to."""
+"""Finds the story that an id, a commit or an alert's name belongs to."""
 
 import re
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct, structs
@@ -8,8 +9,10 @@ from msgspec import Meta, Struct, structs
 from domain.aggregate import Event
 from domain.announcement import Announcement
 from domain.errors import NotFound
+from domain.incidents.facts import AlertsObserved
 from domain.receipt import receipt_id
 from eventlog.reader import Reader
+from eventlog.views import Rows
 from projections.deliveries import subscribers_of
 from projections.events import LoggedEvent, as_logged
 from projections.narration import NotSent, narrate, not_sent, unmatched
@@ -17,6 +20,8 @@ from projections.paging import UUID_PATTERN, Paging, cut
 from projections.subscriptions import all_subscriptions
 
 MAX_STORIES = 50  # the latest, where a key belongs to many
+MAX_EPISODES = 5  # the latest incidents of an alert's name
+_NAME_LENGTH = 200
 
 _BY_ID = f"""
     SELECT correlation_id::text FROM stored_events WHERE event_id = $1::uuid
@@ -27,6 +32,23 @@ _BY_COMMIT = f"""
     SELECT DISTINCT correlation_id::text FROM revisions
     WHERE key >= $1 AND key < $1 || 'g' AND correlation_id IS NOT NULL ORDER BY 1 DESC LIMIT {MAX_STORIES}
 """
+
+
+def _alert_names(events: Sequence[Event[AlertsObserved]]) -> Iterator[tuple[str, int, str]]:
+    for event in events:
+        if name := (event.data.labels or {}).get("alertname"):
+            yield name.casefold()[:_NAME_LENGTH], event.position, event.correlation_id
+
+
+# Someone who got no mail has no id, only the alert's name.
+ALERT_NAMES = Rows(
+    "alert_names",
+    "CREATE TABLE alert_names (name text, position bigint, correlation_id uuid, PRIMARY KEY (name, position))",
+    (AlertsObserved,),
+    _alert_names,
+    write="INSERT INTO alert_names SELECT unnest($1::text[]), unnest($2::bigint[]), unnest($3::uuid[])",
+)
+_BY_ALERT_NAME = f"SELECT correlation_id::text FROM alert_names WHERE name = $1 ORDER BY position DESC LIMIT {MAX_EPISODES}"
 
 
 class TraceQuery(Paging, frozen=True, kw_only=True):
@@ -47,8 +69,8 @@ async def trace(reader: Reader, key: str, query: TraceQuery) -> Trace:
     stories = await _stories(reader, key.strip())
     if not stories:
         raise NotFound(
-            "nothing in the log has this id or commit. If it is a commit, no callback or scan told of it: "
-            "look at the webhook's recent deliveries on the forge, and for a 401 there"
+            "nothing in the log has this id, commit or alert name, so no callback or scan told of it. "
+            "Look for a 401 or a time-out in the forge's recent deliveries, or in Alertmanager's log"
         )
     clauses = f"""WHERE notification_id IN (
         SELECT notification_id FROM stored_events WHERE correlation_id = ANY($1::uuid[]) OFFSET 0
@@ -72,6 +94,8 @@ async def _stories(reader: Reader, key: str) -> list[str]:
         rows += await reader.query(_BY_ID, key)
     elif re.fullmatch("[0-9a-fA-F]{7,64}", key):
         rows += await reader.query(_BY_COMMIT, key.lower())
+    if not rows and "\0" not in key:
+        rows = await reader.query(_BY_ALERT_NAME, key.casefold()[:_NAME_LENGTH])
     stories = [story for (story,) in rows]
     # A receipt names its own story, and leads on to those of the incidents that it touched.
     for event in await reader.events(

@@ -15,9 +15,19 @@ from projections.branches import BRANCHES, REVISIONS
 from projections.deliveries import DELIVERIES
 from projections.receipts import RECEIPTS, UNWATCHED
 from projections.subscriptions import SUBSCRIPTIONS
+from projections.trace import ALERT_NAMES
 from projections.watches import WATCHES
 
-VIEWS: list[View] = [WATCHES, SUBSCRIPTIONS, RECEIPTS, UNWATCHED, BRANCHES, REVISIONS, DELIVERIES]
+VIEWS: list[View] = [
+    WATCHES,
+    SUBSCRIPTIONS,
+    RECEIPTS,
+    UNWATCHED,
+    BRANCHES,
+    REVISIONS,
+    DELIVERIES,
+    ALERT_NAMES,
+]
 
 
 def build(core: Core) -> Feature:

@@ -1,0 +1,92 @@
+"""Replay beside the service that wrote the same events, and queries as the log grows tenfold."""
+
+import os
+import subprocess
+import sys
+import time
+from statistics import median
+
+import psutil
+
+from tests.bench.rig.load import load_rig, own_branches
+from tests.bench.rig.relays import ROOT, bench_cluster, hookledger
+from tests.bench.rig.report import print_table, progress
+
+SUBSCRIBERS = 10  # the service writes the most events a second with many
+EVENTS_A_PUSH = 2 + 3 * SUBSCRIBERS
+
+
+def run(quick):
+    sizes = (10_000, 30_000) if quick else (100_000, 1_000_000)
+    replays, queries, written, writing = [], [], 0, 0
+    with (
+        bench_cluster() as cluster,
+        load_rig() as load,
+        hookledger(cluster, load.subscriber_urls(SUBSCRIBERS)) as relay,
+    ):
+        database = next(flag for flag in relay.process.args if flag.startswith("--database-url"))
+        start_up, _ = _replay(database)
+        for size in sizes:
+            while written < size:
+                pushes = min(3200, -(-(size - written) // EVENTS_A_PUSH))
+                result = load.measure(relay, own_branches("live"), pushes)
+                writing += len(result.latencies) / result.rate
+                written = relay.api("GET", "/events?order=desc&limit=1")["items"][0]["position"]
+            progress(f"{written:,} events")
+            queries.append(_queries(relay, written))
+            seconds, megabytes = _replay(database)
+            rates = written / writing, written / (seconds - start_up)
+            replays.append(
+                [f"{written:,}", *(f"{r:,.0f}" for r in rates), f"{rates[1] / rates[0]:.1f}", megabytes]
+            )
+    print_table(
+        ["events", "written/s", "replayed/s", "replayed ÷ written", "replay's peak memory, MB"], replays
+    )
+    small, large = queries
+    print_table(
+        ["query, median ms", *(f"{row[0]} events" for row in replays), "ratio"],
+        [
+            [name, f"{small[name]:.1f}", f"{large[name]:.1f}", f"{large[name] / small[name]:.2f}"]
+            for name in small
+        ],
+    )
+
+
+def _replay(database):
+    """Its seconds, and its peak memory. A child's own `ru_maxrss` would start at its parent's."""
+    started, peak = time.perf_counter(), 0
+    command = [sys.executable, "-m", "ops", "replay", database]
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.DEVNULL) as child:
+        process = psutil.Process(child.pid)
+        while not os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.02)
+    assert child.returncode == 0
+    return time.perf_counter() - started, f"{peak / 1e6:.0f}"
+
+
+def _queries(relay, length):
+    middle = length // 2
+    event = relay.api("GET", f"/events?type=branch.updated&cursor={middle}&limit=1")["items"][0]
+    [delivery] = relay.api("GET", f"/deliveries?event_id={event['id']}&limit=1")["items"]
+    paths = {
+        "events, a page in the middle": f"/events?cursor={middle}",
+        "events by type": "/events?type=branch.updated&order=desc",
+        "events of a rare type": "/events?type=subscription.created&order=desc",
+        "events of a branch": "/events?repo_id=demo&branch=live/7&limit=10&order=desc",
+        "events since": f"/events?since={event['created_at']}",
+        "deliveries, newest": "/deliveries?order=desc",
+        "deliveries, failed": "/deliveries?state=failed",
+        "deliveries of a subscription": f"/deliveries?subscription_id={delivery['subscription_id']}&order=desc",
+        "deliveries of an event": f"/deliveries?event_id={event['id']}",
+        "trace by commit": f"/trace/{event['data']['after'][:12]}",
+        "trace by delivery": f"/trace/{delivery['id']}",
+        "status": "/status",
+    }
+
+    def milliseconds(path):
+        started = time.perf_counter()
+        relay.api("GET", path)
+        return 1000 * (time.perf_counter() - started)
+
+    return {name: median(milliseconds(path) for _ in range(21)) for name, path in paths.items()}
