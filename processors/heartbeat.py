@@ -3,6 +3,7 @@
 A node is dead once its lease has run out, by the database's clock. But an outage, or a frozen holder
 of the log's lock, stops everyone's heartbeat. So a node judges others only after its own heartbeats
 have gone through without a gap for a whole lease: any live node could have renewed in that time.
+Finding its own row gone counts as a gap, since a database crash, however brief, takes everyone's.
 """
 
 import asyncio
@@ -18,6 +19,7 @@ Rescuer = Callable[[Transaction, Sequence[str]], None]  # takes over what no liv
 
 _RENEW = """
     INSERT INTO nodes VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET alive_until = excluded.alive_until
+    RETURNING EXISTS (SELECT FROM nodes WHERE id = $1)
 """
 _LIVE = "WITH dead AS (DELETE FROM nodes WHERE alive_until < $1) SELECT id FROM nodes WHERE alive_until >= $1"
 _LEAVE = "DELETE FROM nodes WHERE id = $1"
@@ -45,8 +47,9 @@ class Heartbeat:
             await self._writer.submit(lambda tx: tx.query(_LEAVE, tx.node), "rescuer")
 
     def _beat(self, tx: Transaction) -> None:
-        tx.query(_RENEW, tx.node, tx.now + self._lease)
-        if not self._last_beat or not self._steady_since or tx.now - self._last_beat > self._lease / 2:
+        [(was_listed,)] = tx.query(_RENEW, tx.node, tx.now + self._lease)
+        on_time = self._last_beat and tx.now - self._last_beat <= self._lease / 2
+        if not (was_listed and on_time and self._steady_since):
             self._steady_since = tx.now
         self._last_beat = tx.now
         if tx.now - self._steady_since >= self._lease:
