@@ -5,6 +5,7 @@ This one leaves both to the writer, which must load under the same lock and lear
 """
 
 from collections.abc import Sequence
+from itertools import starmap
 from typing import Any, cast
 from uuid import UUID
 
@@ -12,6 +13,10 @@ from eventsourcing.persistence import AggregateRecorder, StoredEvent
 
 from eventlog.mapper import Record
 from eventlog.session import Session
+
+# What is held in memory at once while the whole log streams through.
+CHUNK_EVENTS = 5000
+CHUNK_BYTES = 8 * 1024 * 1024
 
 SELECT_RECORDS = """
     SELECT notification_id, originator_id::text, originator_version, topic, convert_from(state, 'UTF8')
@@ -29,7 +34,16 @@ _OF_AGGREGATE = f"""{SELECT_RECORDS}
     ORDER BY originator_version {{}} LIMIT $4
 """
 _BY_ID = f"{SELECT_RECORDS} WHERE event_id = ANY($1::uuid[])"
-_AFTER = f"{SELECT_RECORDS} WHERE notification_id > $1 ORDER BY notification_id LIMIT $2"
+_CHUNK = f"""{SELECT_RECORDS}
+    WHERE notification_id > $1::bigint AND notification_id <= (
+        SELECT max(notification_id) FROM (
+            SELECT notification_id, sum(length(state)) OVER so_far - length(state) AS before
+            FROM stored_events WHERE notification_id > $1
+            WINDOW so_far AS (ORDER BY notification_id ROWS UNBOUNDED PRECEDING)
+            ORDER BY notification_id LIMIT $2
+        ) sized WHERE before < {CHUNK_BYTES}
+    ) ORDER BY notification_id
+"""
 
 
 class LogRecorder(AggregateRecorder):
@@ -62,11 +76,11 @@ class LogRecorder(AggregateRecorder):
     def select_by_id(self, event_ids: Sequence[str]) -> list[Record]:
         return self._select(_BY_ID, event_ids)
 
-    def select_after(self, position: int, limit: int) -> list[Record]:
-        return self._select(_AFTER, position, limit)
+    def select_chunk(self, after: int) -> list[Record]:
+        return self._select(_CHUNK, after, CHUNK_EVENTS)
 
     def last_position(self) -> int:
         return int(self._session.query("SELECT coalesce(max(notification_id), 0) FROM stored_events")[0][0])
 
     def _select(self, sql: str, *args: Any) -> list[Record]:
-        return [Record(*row) for row in self._session.query(sql, *args)]
+        return list(starmap(Record, self._session.query(sql, *args)))

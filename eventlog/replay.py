@@ -16,11 +16,14 @@ from eventlog.views import Catalogue
 
 Progress = Callable[[int, int], None]  # events done, and in all
 
-CHUNK = 5000
 _ASIDE = "hookledger_rebuild"
 _RETIRED = "hookledger_retired"
 _CLOSE_ENOUGH = 1000  # events that may be left for the time under the lock
 _MAX_REPORTED = 100
+_SECONDARY_INDEXES = """
+    SELECT indexrelid::regclass::text, pg_get_indexdef(indexrelid) FROM pg_index
+    WHERE indrelid = ANY($1::text[]::regclass[]) AND NOT indisunique
+"""
 
 
 @dataclass
@@ -43,6 +46,7 @@ def replay(url: str, catalogue: Catalogue, progress: Progress = lambda done, tot
     """Builds aside, catches up, and swaps the result in. Writers wait only for the last few events."""
     with _rebuild(url, catalogue, progress) as rebuild:
         rebuild.catch_up()
+        rebuild.session.script(rebuild.indexes)
         rebuild.session.script("ANALYZE " + ", ".join(view.name for view in catalogue.views))
         rebuild.catch_up()
         rebuild.session.script(f"BEGIN; SET LOCAL synchronous_commit = on; {LOCK_LOG}")
@@ -114,21 +118,26 @@ class _Rebuild:
         self._catalogue = catalogue
         self._progress = progress
         self._position = 0
+        # Aggregates are loaded by id alone, and an index is cheaper to build once than to keep up.
+        snapshots = [view.name for view in catalogue.snapshots.values()]
+        deferred = session.query(_SECONDARY_INDEXES, snapshots)
+        session.script("".join(f"DROP INDEX {name};" for name, _ in deferred))
+        self.indexes = "".join(f"{definition};" for _, definition in deferred)
 
     def catch_up(self) -> None:
         """Reads one chunk ahead on a second connection, until little is left."""
         with ThreadPoolExecutor(1) as ahead:
             while (total := self._source.last_position()) - self._position > _CLOSE_ENOUGH:
-                records = self._source.select_after(self._position, CHUNK)
-                while records:
-                    upcoming = ahead.submit(self._source.select_after, records[-1].id, CHUNK)
+                records = self._source.select_chunk(self._position)
+                while self._position < total:
+                    upcoming = ahead.submit(self._source.select_chunk, records[-1].id)
                     self._apply(records)
                     self._progress(self._position, max(total, self._position))
-                    records = upcoming.result() if len(records) == CHUNK else []
+                    records = upcoming.result()
 
     def finish(self) -> None:
         """Applies all that the session's open transaction sees."""
-        while records := LogRecorder(self.session).select_after(self._position, CHUNK):
+        while records := LogRecorder(self.session).select_chunk(self._position):
             self._apply(records)
         self._progress(self._position, self._position)
 

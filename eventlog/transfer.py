@@ -3,7 +3,6 @@
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import sha256
-from itertools import islice
 from typing import Annotated, BinaryIO, Literal, TypeVar
 from zlib import crc32
 
@@ -16,8 +15,8 @@ from domain.decoding import describe
 from domain.errors import Conflict, Malformed
 from eventlog import schema
 from eventlog.mapper import EventMapper, Record
-from eventlog.recorder import LogRecorder
-from eventlog.replay import CHUNK, Progress
+from eventlog.recorder import CHUNK_BYTES, CHUNK_EVENTS, LogRecorder
+from eventlog.replay import Progress
 from eventlog.session import Session
 
 T = TypeVar("T")
@@ -56,14 +55,16 @@ def export_log(session: Session, out: BinaryIO, progress: Progress) -> int:
     recorder, encode, digest = LogRecorder(session), msgspec.json.Encoder().encode_lines, sha256()
     total = recorder.last_position()
     out.write(encode([_Header("export", schema.FORMAT, total)]))
-    for position in range(0, total, CHUNK):
-        records = recorder.select_after(position, min(CHUNK, total - position))
+    position = 0
+    while position < total:
+        records = [record for record in recorder.select_chunk(position) if record.id <= total]
+        position = records[-1].id
         lines = [_Line(r.id, r.originator_id, r.originator_version, r.topic, Raw(r.state)) for r in records]
         for line in lines:
             line.crc32 = line.checksum()
             digest.update(line.event)
         out.write(encode(lines))
-        progress(records[-1].id, total)
+        progress(position, total)
     out.write(encode([_Trailer(digest.hexdigest())]))
     out.flush()
     return total
@@ -75,8 +76,7 @@ def import_log(session: Session, source: BinaryIO, mapper: EventMapper, progress
     if recorder.last_position():
         raise Conflict("the database already holds events; import needs an empty one")
     reader = _Reader(source, mapper)
-    records = reader.records()
-    while chunk := list(islice(records, CHUNK)):
+    for chunk in _chunks(reader.records()):
         recorder.insert_records(chunk)
         try:
             session.script("")
@@ -84,6 +84,18 @@ def import_log(session: Session, source: BinaryIO, mapper: EventMapper, progress
             raise Malformed(f"an event at or before line {reader.number} repeats an earlier one") from None
         progress(chunk[-1].id, reader.total)
     return reader.total
+
+
+def _chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
+    chunk, size = [], 0
+    for record in records:
+        chunk.append(record)
+        size += len(record.state)
+        if len(chunk) == CHUNK_EVENTS or size >= CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
 
 
 class _Reader:
