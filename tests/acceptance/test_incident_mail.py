@@ -119,7 +119,7 @@ def test_after_a_relays_outage_a_resend_gives_each_mail_once_and_in_order(serve)
 def test_kill_at_every_step_loses_no_mail(serve):
     """When the process dies, one incident stands at each step between its callback and its last mail."""
     with Mailbox() as mailbox, socket.create_server(("127.0.0.1", 0)) as silent:
-        config = mail_settings(mailbox, "queue_capacity = 3", "backoff_seconds = [3]").replace(
+        config = mail_settings(mailbox, "queue_capacity = 3", "backoff_seconds = [1]").replace(
             "[smtp]", "[smtp]\ntimeout_seconds = 60"
         )
         config += f"""
@@ -133,15 +133,15 @@ def test_kill_at_every_step_loses_no_mail(serve):
             match = {{ instance = "diagnosing" }}
         """
         service = serve(config)
-        mailbox.script("data", "451 later", KEEP_AND_HANG)
-        mailbox.script("greeting", None, None, HANG)
-        post(service, firing(instance="waiting to retry"))
-        eventually(lambda: service.events("notification.attempt.finished"))
+        mailbox.script("data", KEEP_AND_HANG, "451 later")
+        mailbox.script("greeting", None, HANG)
         post(service, firing(instance="unconfirmed"))
         mailbox.wait(1)
         post(service, resolved(instance="unconfirmed"))
         post(service, firing(instance="connecting"))
-        eventually(lambda: len(mailbox.connections) >= 3)
+        eventually(lambda: len(mailbox.connections) == 2)
+        post(service, firing(instance="waiting to retry"))
+        eventually(lambda: service.events("notification.attempt.finished"))
         post(service, firing(instance="diagnosing"))
         eventually(lambda: service.events("incident.diagnosis.started"))
         post(service, firing(instance="queued"))
@@ -162,7 +162,7 @@ def test_kill_at_every_step_loses_no_mail(serve):
         "queued": ["firing"],
     }
     assert len({mail.message["Message-ID"] for mail in mailbox.mails}) == 6
-    assert codes(incidents[1]["notifications"][0]) == [("failed", "interrupted", None), ("sent", None, None)]
+    assert codes(incidents[0]["notifications"][0]) == [("failed", "interrupted", None), ("sent", None, None)]
     assert len(service.events("incident.diagnosis.interrupted")) == 1
 
 

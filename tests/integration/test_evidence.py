@@ -113,6 +113,13 @@ def test_refused_and_silent_are_evidence_for_a_probe_and_unavailable_for_a_query
     ]
 
 
+def test_probe_by_name_sees_a_refusal_too():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        [finding] = uvloop.run(gather(health(f"http://localhost:{closed.getsockname()[1]}")))
+    assert finding.probe == "refused"
+
+
 def test_probe_of_an_unlisted_host_opens_no_socket():
     seen = []
 

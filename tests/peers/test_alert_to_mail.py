@@ -1,8 +1,10 @@
 """Real Prometheus to real Alertmanager to Hookledger to real Mailpit, over STARTTLS with a login."""
 
+import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 from tests.support.programs import free_port
 from tests.support.waiting import eventually
@@ -110,3 +112,12 @@ def test_firing_update_and_resolved_arrive_in_one_thread_with_a_metric(
     for mail in mails[1:]:
         [references] = mailpit.api("GET", f"/message/{mail['ID']}/headers")["References"]
         assert references.split()[0] == f"<{mails[0]['MessageID']}>"
+
+
+def test_examples_in_the_docs_load(prometheus, alertmanager):
+    text = (Path(__file__).parents[2] / "docs" / "alertmanager.md").read_text()
+    routing, rules = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
+    receivers = alertmanager(routing).api("GET", "/api/v2/receivers")
+    assert [receiver["name"] for receiver in receivers] == ["hookledger", "direct"]
+    [group] = prometheus({}, rules).api("GET", "/api/v1/rules")["data"]["groups"]
+    assert len(group["rules"]) == 2

@@ -1,7 +1,10 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from domain.errors import StartupError
-from ops.settings import load_settings
+from ops.settings import Settings, load_settings
 
 LOG = '[[evidence]]\nname = "app"\nkind = "log"\npath = "/var/log/app.log"\n'
 RULE = '[[rules]]\nid = "r"\nroot_cause = "It broke"\n'
@@ -58,3 +61,12 @@ def test_first_matching_route_wins_and_addresses_are_read_as_typed(tmp_path):
     settings = load(tmp_path, text).notifications
     assert settings.recipients_for({"team": "db"}) == ["dba@example.com"]
     assert settings.recipients_for({"team": "web"}) == ["oncall@example.com"]
+
+
+@pytest.mark.parametrize("page", ["alertmanager", "incidents", "rules"])
+def test_examples_in_the_docs_are_valid_settings(tmp_path, page):
+    text = (Path(__file__).parents[2] / "docs" / f"{page}.md").read_text()
+    examples = re.findall(r"```toml\n(.*?)```", text, re.DOTALL)
+    assert examples
+    for example in examples:
+        assert load(tmp_path, example) != Settings()
