@@ -14,7 +14,7 @@ from domain.receipt import Outcome, Receipt, WebhookReceived, receipt_id
 from domain.watch import RepositoryIdentified, Watch, WatchIndex
 from eventlog.committer import Need
 from eventlog.transaction import Transaction
-from projections.branches import REVISIONS, revision_key
+from projections.branches import REVISIONS, arrivals, revision_key
 from projections.watches import WatchDirectory
 
 
@@ -82,7 +82,7 @@ class Push:
                 decision = decide(
                     callback,
                     branch,
-                    lambda revision: tx.find(REVISIONS, revision_key(revision, branch.id)),
+                    lambda revision: arrivals(tx, branch, revision),
                     remote=remote,
                     verify_always=spec.verify == "always",
                 )

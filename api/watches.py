@@ -1,5 +1,7 @@
 """Watches and branches."""
 
+from collections.abc import Sequence
+from copy import copy
 from datetime import datetime
 from functools import partial
 from uuid import uuid4
@@ -11,10 +13,12 @@ from api.inputs import given
 from api.operations import Answer, operation
 from domain.branch import Branch
 from domain.errors import Invalid
+from domain.remote import locate
 from domain.watch import Name, PollSeconds, Url, Verify, Watch, WatchDeleted, WatchSpec
 from eventlog.transaction import Transaction
 from projections.branches import BranchQuery, list_branches
 from projections.paging import Page, existing, one
+from projections.scans import ScanStatus, scan_statuses
 from projections.watches import WatchQuery, list_watches
 
 PATH = "/api/listeners/branches"
@@ -30,6 +34,9 @@ class NewWatch(Struct, frozen=True, forbid_unknown_fields=True):
     ssh_key_ref: Name | None = None
     poll_seconds: PollSeconds = 60
     verify: Verify = "when_in_doubt"
+
+    def spec(self) -> WatchSpec:
+        return WatchSpec(**{**structs.asdict(self), "repository": self.repository or self.repo_id})
 
 
 class WatchPatch(Struct, frozen=True, forbid_unknown_fields=True):
@@ -47,11 +54,17 @@ class WatchView(WatchSpec, frozen=True, kw_only=True):
     id: str
     created_at: datetime | None
     forge_name: str | None  # the name in the forge's latest callback, which differs after a rename
+    scan: ScanStatus | None  # None without a remote
 
     @classmethod
-    def of(cls, watch: Watch) -> "WatchView":
-        spec = structs.asdict(watch.spec)
-        return cls(id=watch.id, created_at=watch.created_at, forge_name=watch.forge_name, **spec)
+    def of(cls, watch: Watch, scan: ScanStatus | None = None) -> "WatchView":
+        return cls(
+            id=watch.id,
+            created_at=watch.created_at,
+            forge_name=watch.forge_name,
+            scan=(scan or ScanStatus()) if watch.spec.remote_url else None,
+            **structs.asdict(watch.spec),
+        )
 
 
 class BranchView(Struct):
@@ -76,19 +89,26 @@ class Watches:
     @operation("POST", PATH, 201, 200)
     async def create(self, actor: str, body: NewWatch) -> Answer[WatchView]:
         """Watch a branch, or update the watch with this repo_id and branch."""
-        spec = WatchSpec(**{**structs.asdict(body), "repository": body.repository or body.repo_id})
-        await self._check(spec, set(body.__struct_fields__))
-        return await self._context.writer.submit(partial(self._put, str(uuid4()), spec), actor)
+        await self.check(body)
+        put = await self._context.writer.submit(partial(self._put, str(uuid4()), body.spec()), actor)
+        return Answer(await self._view(put.value), put.status)
+
+    @operation("POST", PATH + "/check", 204)
+    async def check(self, body: NewWatch) -> None:
+        """Check a watch's fields, refs and remote address, and store nothing."""
+        await self._check(body.spec(), set(body.__struct_fields__))
 
     @operation("GET", PATH)
     async def list(self, query: WatchQuery) -> Page[WatchView]:
         """List the watches."""
-        return (await list_watches(self._context.reader, query)).map(WatchView.of)
+        page = await list_watches(self._context.reader, query)
+        scans = await self._scans(page.items)
+        return page.map(lambda watch: WatchView.of(watch, scans.get(watch.repo_id)))
 
     @operation("GET", PATH + "/{id}")
     async def get(self, id: str) -> WatchView:
         """Show a watch."""
-        return WatchView.of(await one(self._context.reader, Watch, id))
+        return await self._view(await one(self._context.reader, Watch, id))
 
     @operation("PATCH", PATH + "/{id}")
     async def patch(self, actor: str, id: str, body: WatchPatch) -> WatchView:
@@ -97,16 +117,16 @@ class Watches:
         watch = await one(self._context.reader, Watch, id)
         await self._check(structs.replace(watch.spec, **changes), set(changes))
 
-        def change(tx: Transaction) -> WatchView:
+        def change(tx: Transaction) -> Watch:
             watch = existing(tx.get(Watch, id))
             spec = structs.replace(watch.spec, **changes)
             siblings = self._context.watches.current(tx).check(id, spec, changing_all=True)
             _configure(tx, watch, spec)
             for sibling in tx.load(Watch, [each.id for each in siblings]):
                 _configure(tx, sibling, structs.replace(sibling.spec, **spec.shared()))
-            return WatchView.of(watch)
+            return copy(watch)
 
-        return await self._context.writer.submit(change, actor)
+        return await self._view(await self._context.writer.submit(change, actor))
 
     @operation("DELETE", PATH + "/{id}", 204)
     async def delete(self, actor: str, id: str) -> None:
@@ -123,14 +143,20 @@ class Watches:
         """List the branches, each with its last recorded revision."""
         return (await list_branches(self._context.reader, query)).map(BranchView.of)
 
-    def _put(self, new_id: str, spec: WatchSpec, tx: Transaction) -> Answer[WatchView]:
+    async def _view(self, watch: Watch) -> WatchView:
+        return WatchView.of(watch, (await self._scans([watch])).get(watch.repo_id))
+
+    async def _scans(self, watches: Sequence[Watch]) -> dict[str, ScanStatus]:
+        return await scan_statuses(self._context.reader, {w.repo_id for w in watches if w.spec.remote_url})
+
+    def _put(self, new_id: str, spec: WatchSpec, tx: Transaction) -> Answer[Watch]:
         index = self._context.watches.current(tx)
         known = index.find(spec.repo_id, spec.branch)
         watch = tx.get(Watch, known.id) if known else Watch(new_id)
         if siblings := index.check(watch.id, spec, changing_all=False):
             spec = structs.replace(spec, repository=siblings[0].spec.repository)
         _configure(tx, watch, spec)
-        return Answer(WatchView.of(watch), 200 if known else 201)
+        return Answer(copy(watch), 200 if known else 201)
 
     async def _check(self, spec: WatchSpec, fields: set[str]) -> None:
         """`fields` are those that the request sets."""
@@ -143,10 +169,13 @@ class Watches:
         for field in ("secret_ref", "token_ref", "ssh_key_ref"):
             if field in fields:
                 self._context.check_ref(field, getattr(spec, field))
-        if spec.remote_url:
-            raise Invalid("remote_url: Git remotes are not supported yet")
-        if spec.token_ref or spec.ssh_key_ref or spec.verify == "always":
-            raise Invalid("remote_url: is needed for token_ref, ssh_key_ref and verify = always")
+        if spec.remote is None:
+            if spec.token_ref or spec.ssh_key_ref or spec.verify == "always":
+                raise Invalid("remote_url: is needed for token_ref, ssh_key_ref and verify = always")
+        elif fields & {"remote_url", "token_ref", "ssh_key_ref"}:
+            address = locate(spec.remote, allow_file=self._context.outbound.allow_file_remotes)
+            if address.host:
+                await self._context.check_host("remote_url", address.host)
 
 
 def _configure(tx: Transaction, watch: Watch, spec: WatchSpec) -> None:

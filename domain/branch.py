@@ -105,6 +105,11 @@ class Branch(Aggregate):
     def deleted(self) -> bool:
         return self.head is not None and is_zero(self.head)
 
+    @property
+    def tip(self) -> str | None:
+        """`head`, while the branch exists."""
+        return None if self.deleted else self.head
+
     def apply(self, event: Event[Any]) -> None:
         fact = event.data
         self.repo_id, self.branch, self.updated_at = fact.repo_id, fact.branch, event.created_at

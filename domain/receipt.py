@@ -1,11 +1,12 @@
 """A receipt: what one callback brought, and what was decided."""
 
+from datetime import datetime
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from domain.aggregate import Aggregate, Event, Fact, derive_id
-from domain.branch import ChangedFile
+from domain.branch import ChangedFile, is_zero
 
 Outcome = Literal["recorded", "duplicate", "superseded", "verifying", "ignored", "accepted"]
 
@@ -45,13 +46,55 @@ class WebhookReceived(Fact, frozen=True, omit_defaults=True):
     scan: bool = False  # asks for a scan of the remote
 
 
-class Receipt(Aggregate):
-    """One for each of a forge's delivery ids: a second event means that the same id came again."""
+class ReceiptSettled(Fact, frozen=True):
+    """What became of a `verifying` callback."""
 
-    facts = (WebhookReceived,)
+    topic = "provider.webhook.settled"
+
+    repo_id: str
+    branch: str
+    outcome: Outcome
+    reason: str | None
+    verified: bool  # whether Git decided it, and not the forge's word
+    event_id: str | None
+
+
+class Claim(Struct, frozen=True):
+    """What a `verifying` callback says of a branch. `None` stands for no revision."""
+
+    receipt: str  # the aggregate's id
+    event_id: str
+    received_at: datetime
+    repo_id: str
+    branch: str
+    event: str  # push, create or delete
+    before: str | None = None
+    after: str | None = None
+
+
+class Receipt(Aggregate):
+    """One for each of a forge's delivery ids: that it exists means that the id has been seen."""
+
+    facts = (WebhookReceived, ReceiptSettled)
+
+    claim: Claim | None = None  # until it is settled
+
+    @property
+    def awaits_scan_of(self) -> str | None:
+        return self.claim.repo_id if self.claim else None
 
     def apply(self, event: Event[Any]) -> None:
-        """That it exists is all that a later callback needs to know."""
+        fact = event.data
+        if isinstance(fact, ReceiptSettled):
+            self.claim = None
+        elif fact.outcome == "verifying":
+            before, after = (
+                None if not each or is_zero(each) else each for each in (fact.before, fact.after)
+            )
+            kind = "delete" if fact.event == "push" and after is None else fact.event
+            self.claim = Claim(
+                self.id, event.id, event.created_at, fact.repo_id, fact.branch, kind, before, after
+            )
 
 
 def receipt_id(delivery_id: str) -> str:

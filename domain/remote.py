@@ -36,40 +36,40 @@ def locate(remote: Remote, *, allow_file: bool) -> RemoteAddress:
     """Raises `Invalid`, naming the field. No message repeats the URL, which may hold a secret."""
     address = _parse(remote.url.strip(), allow_file)
     if remote.token_ref and address.transport not in ("https", "http"):
-        raise Invalid("token_ref needs an https or http remote_url")
+        raise Invalid("token_ref: needs an https or http remote_url")
     if remote.ssh_key_ref and address.transport != "ssh":
-        raise Invalid("ssh_key_ref needs an ssh remote_url")
+        raise Invalid("ssh_key_ref: needs an ssh remote_url")
     return address
 
 
 def _parse(url: str, allow_file: bool) -> RemoteAddress:
     if len(url) > MAX_URL_LENGTH:
-        raise Invalid(f"remote_url is longer than {MAX_URL_LENGTH} characters")
+        raise Invalid(f"remote_url: is longer than {MAX_URL_LENGTH} characters")
     if not url.isprintable() or "\\" in url:
-        raise Invalid("remote_url holds a control character or a backslash")
+        raise Invalid("remote_url: holds a control character or a backslash")
     scheme, separator, rest = url.partition("://")
     scheme = scheme.lower()
     if not separator:
         return _parse_scp(url)
     if scheme == "file":
         if not allow_file:
-            raise Invalid("remote_url is a file:// URL; set outbound.allow_file_remotes to allow those")
+            raise Invalid("remote_url: is a file:// URL; set outbound.allow_file_remotes to allow those")
         if not rest.startswith("/"):
-            raise Invalid("remote_url needs an absolute path after file://")
+            raise Invalid("remote_url: needs an absolute path after file://")
         return RemoteAddress("file", "", 0, f"file://{rest}")
     if scheme not in _PORTS:
-        raise Invalid(f"remote_url must have the form {_FORMS}")
+        raise Invalid(f"remote_url: must have the form {_FORMS}")
     user, at, _ = rest.partition("/")[0].rpartition("@")
     if at and (scheme != "ssh" or ":" in user):
-        raise Invalid("remote_url must not hold a password or token; use token_ref or ssh_key_ref")
+        raise Invalid("remote_url: must not hold a password or token; use token_ref or ssh_key_ref")
     if "?" in rest or "#" in rest:
-        raise Invalid("remote_url must not have a query or a fragment")
+        raise Invalid("remote_url: must not have a query or a fragment")
     # Git decodes an ssh URL before it looks for a bracketed host, and looks for one in the path too.
     if not (match := _URL.fullmatch(rest)) or re.search(r"\[|%5b", match["path"], re.IGNORECASE):
-        raise Invalid(f"remote_url must have the form {_FORMS}, with an ASCII host name")
+        raise Invalid(f"remote_url: must have the form {_FORMS}, with an ASCII host name")
     port = int(match["port"] or _PORTS[scheme])
     if not 0 < port < 65536:
-        raise Invalid("remote_url has a port outside 1 to 65535")
+        raise Invalid("remote_url: has a port outside 1 to 65535")
     host = match["host"].lower()
     authority = f"{user}{at}{host}" + (f":{port}" if port != _PORTS[scheme] else "")
     transport: Literal["https", "http", "ssh"] = scheme  # type: ignore[assignment]
@@ -79,7 +79,7 @@ def _parse(url: str, allow_file: bool) -> RemoteAddress:
 def _parse_scp(url: str) -> RemoteAddress:
     match = _SCP.fullmatch(url)
     if not match or "@" in match["path"] or "[" in match["path"]:
-        raise Invalid(f"remote_url must have the form {_FORMS}")
+        raise Invalid(f"remote_url: must have the form {_FORMS}")
     host = match["host"].lower()
     user = f"{match['user']}@" if match["user"] else ""
     return RemoteAddress("ssh", host.strip("[]"), 22, f"{user}{host}:{match['path']}")

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, structs
 
 from domain.aggregate import Aggregate, Event, Fact
 from domain.errors import Conflict
+from domain.remote import Remote
 
 Name = Annotated[str, Meta(min_length=1, max_length=255)]
 Url = Annotated[str, Meta(min_length=1, max_length=2048)]
@@ -28,6 +29,10 @@ class WatchSpec(Struct, frozen=True):
     ssh_key_ref: str | None = None
     poll_seconds: float = 60
     verify: Verify = "when_in_doubt"
+
+    @property
+    def remote(self) -> Remote | None:
+        return Remote(self.remote_url, self.token_ref, self.ssh_key_ref) if self.remote_url else None
 
     def shared(self) -> dict[str, Any]:
         return {field: getattr(self, field) for field in SHARED}
@@ -119,6 +124,13 @@ class WatchIndex:
                 self._by_forge_key[watch.forge_key] = watch.repo_id
         for repo_id, (eldest, *_) in self.by_repo_id.items():
             self._by_name.setdefault(eldest.current_name, repo_id)
+        self.with_remote = [key for key, (eldest, *_) in self.by_repo_id.items() if eldest.spec.remote_url]
+
+    def remote_of(self, repo_id: str) -> Remote | None:
+        return watches[0].spec.remote if (watches := self.by_repo_id.get(repo_id)) else None
+
+    def patterns_of(self, repo_id: str) -> tuple[str, ...]:
+        return tuple(watch.spec.branch for watch in self.by_repo_id.get(repo_id, ()))
 
     def of_repository(self, forge_key: str | None, name: str) -> list[Watch]:
         """By the forge's id, which survives a rename; else by name, which survives being made anew."""

@@ -2,9 +2,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from domain.aggregate import Event
-from domain.branch import Branch, BranchDeleted, BranchNoted, BranchUpdated, is_zero
+from domain.branch import Branch, BranchDeleted, BranchMoved, BranchNoted, BranchUpdated, is_zero
 from domain.receipt import WebhookReceived
 from eventlog.reader import Reader
+from eventlog.transaction import Transaction
 from eventlog.views import Rows, Snapshots
 from projections.paging import Page, Paging, page
 
@@ -52,6 +53,23 @@ REVISIONS = Rows(
     write="INSERT INTO revisions SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::uuid[])",
     lookup="SELECT DISTINCT key, came_from FROM revisions WHERE key = ANY($1::text[])",
 )
+
+
+def arrivals(tx: Transaction, branch: Branch, revision: str) -> list[str]:
+    return tx.find(REVISIONS, revision_key(revision, branch.id))
+
+
+def branches_of(tx: Transaction, repo_ids: Sequence[str], with_deleted: Sequence[str]) -> list[Branch]:
+    sql = """
+        SELECT id::text, doc::text FROM branches
+        WHERE repo_id = ANY($1::text[]) AND (NOT deleted OR repo_id = ANY($2::text[]))
+    """
+    return tx.select(Branch, sql, repo_ids, with_deleted)
+
+
+async def branch_event(reader: Reader, event_id: str) -> Event[BranchMoved] | None:
+    events = await reader.events("WHERE event_id = $1::uuid", event_id)
+    return next((event for event in events if isinstance(event.data, BranchMoved)), None)
 
 
 class BranchQuery(Paging, frozen=True, kw_only=True):

@@ -3,11 +3,29 @@ from datetime import datetime
 from typing import NamedTuple
 
 from domain.aggregate import Event
-from domain.receipt import Receipt, WebhookReceived
+from domain.receipt import Claim, Receipt, WebhookReceived
 from eventlog.reader import Reader
+from eventlog.transaction import Transaction
 from eventlog.views import Rows, Snapshots
 
-RECEIPTS = Snapshots("receipts", Receipt, {})
+MAX_CLAIMS = 1000  # of one repository in one scan; the rest wait for the next
+
+RECEIPTS = Snapshots(
+    "receipts",
+    Receipt,
+    {"awaits_scan_of": "text"},
+    "CREATE INDEX ON receipts (awaits_scan_of, position) WHERE awaits_scan_of IS NOT NULL",
+)
+
+
+def open_claims(tx: Transaction, repo_ids: Sequence[str]) -> list[Claim]:
+    """Those of the `verifying` receipts that are not settled yet, each repository's oldest first."""
+    sql = f"""
+        SELECT id::text, doc::text FROM unnest($1::text[]) AS wanted, LATERAL (
+            SELECT * FROM receipts WHERE awaits_scan_of = wanted ORDER BY position LIMIT {MAX_CLAIMS}
+        ) oldest ORDER BY position
+    """
+    return [receipt.claim for receipt in tx.select(Receipt, sql, repo_ids) if receipt.claim]
 
 
 class UnwatchedRepository(NamedTuple):

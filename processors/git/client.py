@@ -8,6 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from domain.addresses import AddressRefused
+from domain.branch import MAX_COMMITS
 from domain.drift import Drift, DriftKind, Move, without_history
 from domain.errors import Invalid
 from domain.remote import Remote, RemoteAddress, locate
@@ -19,8 +20,7 @@ from processors.git.process import GitProgram, with_config
 from processors.git.transports import Route, file_routes, http_routes, ssh_routes
 from processors.guard import Guard
 
-MAX_FILES = 1000
-
+_NEW_BRANCH_COMMITS = 10  # its history is mostly that of other branches
 _PINS_ADDRESSES = (2, 37)  # older releases ignore http.curloptResolve
 _HEAD = re.compile(r"^([0-9a-f]{40}|[0-9a-f]{64})\trefs/heads/(.+)$", re.MULTILINE)
 _LIST = ("ls-remote", "--heads", "origin")
@@ -131,7 +131,8 @@ class Look:
                 for before in {move.before for move in moves.values()} & (named - present):
                     assert before
                     present |= await _fetch_if_kept(mirror, before)
-                return {branch: await _compare(mirror, move, present) for branch, move in moves.items()}
+                heads = {head for branch, head in self.heads.items() if branch not in moves}
+                return {name: await _compare(mirror, move, present, heads) for name, move in moves.items()}
         except OSError as error:
             raise GitFailure("git", f"the Git cache cannot be written: {error.strerror}") from None
 
@@ -145,7 +146,7 @@ async def _fetch_if_kept(mirror: Mirror, revision: str) -> set[str]:
     return await mirror.present([revision])
 
 
-async def _compare(mirror: Mirror, move: Move, present: set[str]) -> Drift:
+async def _compare(mirror: Mirror, move: Move, present: set[str], other_heads: set[str]) -> Drift:
     before, after = move.before, move.after
     assert after
     held = frozenset([r for r in move.claimed & present if r == after or await mirror.is_ancestor(r, after)])
@@ -160,5 +161,6 @@ async def _compare(mirror: Mirror, move: Move, present: set[str]) -> Drift:
         kind = "fast_forward"
     else:
         kind = "rewind" if await mirror.is_ancestor(after, before) else "diverged"
-    files, exact = await mirror.diff(before, after, MAX_FILES)
-    return Drift(move, kind, tuple(files), exact, held=held)
+    beyond, limit = ({before}, MAX_COMMITS) if before else (other_heads, _NEW_BRANCH_COMMITS)
+    files, exact = await mirror.diff(before, after)
+    return Drift(move, kind, files, exact, await mirror.commits(after, beyond, limit), held=held)

@@ -7,16 +7,21 @@ missing object is simply missing and never starts a download.
 import asyncio
 import fcntl
 import shutil
+import time
 from collections.abc import AsyncIterator, Collection, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from hashlib import new as new_hash
 from pathlib import Path
+from typing import Literal
 
+from domain.branch import MAX_CHANGED_FILES, ChangedFile
 from processors.git.failures import GitFailure
 from processors.git.process import GitProgram, with_config
 
 _MAX_DIFF_BYTES = 8 * 1024 * 1024
-_STATUS = {b"A": "added", b"D": "removed"}
+_DAY = 86400
+_UNUSED_DAYS = 30
+_STATUS: dict[bytes, Literal["added", "removed"]] = {b"A": "added", b"D": "removed"}
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
 # A server lets us filter or not. For a file remote we start the server, on a path the operator allowed.
 _LOCAL_SERVER = "git -c uploadpack.allowFilter=true -c safe.directory='*' upload-pack"
@@ -83,17 +88,38 @@ class Mirror:
         )
         return output.status == 0
 
-    async def diff(self, before: str | None, after: str, limit: int) -> tuple[list[tuple[str, str]], bool]:
-        """The first `limit` changed paths, each with its status, and whether that is all of them."""
+    async def commits(self, after: str, beyond: Collection[str], limit: int) -> tuple[str, ...]:
+        """The newest that lead to `after`, and to none of `beyond`."""
+        arguments = ["rev-list", f"--max-count={limit + 1}", "--ignore-missing", "--stdin"]
+        output = await self._git.run(arguments, self._local, lines=[after, *(f"^{each}" for each in beyond)])
+        return tuple(output.stdout.decode().split()[1:])
+
+    async def diff(self, before: str | None, after: str) -> tuple[tuple[ChangedFile, ...], bool]:
+        """The changed files that an event has room for, and whether that is all of them."""
         base = before or new_hash(self._algorithm, b"tree 0\0").hexdigest()
         arguments = ["diff-tree", "-r", "-z", "--no-renames", "--name-status", base, after, "--"]
         output = await self._git.run(arguments, self._local, cut_at=_MAX_DIFF_BYTES)
-        *fields, rest = output.stdout.split(b"\0", 2 * limit)
+        *fields, rest = output.stdout.split(b"\0", 2 * MAX_CHANGED_FILES)
         files = [
-            (path.decode(errors="replace"), _STATUS.get(status, "modified"))
+            ChangedFile(path.decode(errors="replace"), _STATUS.get(status, "modified"))
             for status, path in zip(fields[::2], fields[1::2], strict=False)
         ]
-        return files, not rest and not output.cut
+        return tuple(files), not rest and not output.cut
+
+
+async def keep_tidy(cache: Path) -> None:
+    """Deletes the mirrors that have long been unused, such as those of deleted watches."""
+    while True:
+        await asyncio.to_thread(_delete_unused, cache)
+        await asyncio.sleep(_DAY)
+
+
+def _delete_unused(cache: Path) -> None:
+    with suppress(OSError):
+        for lock in cache.glob("*.lock"):  # each use rewrites it
+            if lock.stat().st_mtime < time.time() - _UNUSED_DAYS * _DAY:
+                shutil.rmtree(lock.with_suffix(".git"), ignore_errors=True)
+                lock.unlink()
 
 
 def _try_lock(descriptor: int) -> bool:

@@ -5,40 +5,34 @@ import threading
 import time
 from base64 import b64encode
 
+import msgspec
 import psutil
 import pytest
 import trustme
 
 from domain.drift import Move
 from domain.remote import Remote
-from domain.secrets import SecretMissing
 from domain.settings import GitSettings, OutboundSettings
 from processors.git.client import GitClient
 from processors.git.failures import GitFailure
 from processors.guard import Guard
 from tests.support.git_servers import HttpGit, new_ssh_key, ssh_git
 from tests.support.repos import Repo
+from tests.support.vault import Vault
 
 TOKEN = "s3cret-t0ken"
-
-
-class Secrets(dict):
-    def resolve(self, ref):
-        if ref not in self:
-            raise SecretMissing
-        return self[ref]
 
 
 class Client:
     def __init__(self, cache):
         self.cache = cache
-        self.secrets = Secrets(token=(TOKEN,))
+        self.secrets = {"token": (TOKEN,)}
         self.timeout = 60
         self.outbound = {"allow_networks": ("127.0.0.0/8",), "allow_file_remotes": True}
 
     async def look(self, url, moves, **refs):
         settings = GitSettings(timeout_seconds=self.timeout), OutboundSettings(**self.outbound)
-        async with GitClient(self.cache, *settings, self.secrets).look(Remote(url, **refs)) as look:
+        async with GitClient(self.cache, *settings, Vault(**self.secrets)).look(Remote(url, **refs)) as look:
             return look.heads, await look.examine(moves)
 
     def heads(self, url, **refs):
@@ -74,7 +68,7 @@ def http(tmp_path):
 
 
 def files(drift):
-    return [{"path": path, "status": status} for path, status in drift.files]
+    return list(msgspec.to_builtins(drift.files))
 
 
 def test_a_branch_is_told_from_a_longer_name_and_from_a_tag(git, repo):

@@ -1,0 +1,154 @@
+"""What a scan makes of a remote's heads: what to ask Git, what to record, and which claims that settles."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from domain.branch import MAX_COMMITS, Branch
+from domain.drift import Drift, Move
+from domain.push import Decision
+from domain.receipt import Claim
+from domain.settings import GitSettings
+
+# Of one scan, which holds the log's lock while it records them. Another follows at once for the rest.
+MAX_MOVES = 100
+MAX_NOTES_AND_DELETIONS = 5000
+
+
+class Doubt(Struct, frozen=True):
+    """A step back that one look has shown."""
+
+    before: str | None
+    after: str | None
+    since: datetime
+
+
+class Known(Struct, frozen=True):
+    """What was recorded of a repository when its scan began."""
+
+    patterns: tuple[str, ...]  # of its watches
+    scanned: tuple[str, ...]  # the patterns that have had their first scan
+    branches: Mapping[str, Branch]  # may leave out deleted ones once every pattern is scanned
+    claims: Mapping[str, Sequence[Claim]]  # by branch, oldest first
+
+    def head(self, name: str) -> str | None:
+        return branch.tip if (branch := self.branches.get(name)) else None
+
+    def is_first_sight(self, name: str) -> bool:
+        return name not in self.branches and not _covers(set(self.scanned) & set(self.patterns), name)
+
+
+class Plan(NamedTuple):
+    notes: dict[str, str]
+    moves: dict[str, Move]
+    whole: bool
+
+
+class Verdict(NamedTuple):
+    """For one branch. Of the claims that a recorded move settles, `cause` is the one it best answers."""
+
+    record: bool = False
+    doubt: Doubt | None = None
+    cause: Claim | None = None
+    settled: Sequence[tuple[Claim, Decision]] = ()
+
+
+def plan(known: Known, heads: Mapping[str, str]) -> Plan:
+    notes, moves, deletions = {}, {}, {}
+    changed = {name for name in (*heads, *known.branches) if heads.get(name) != known.head(name)}
+    for name in [*known.claims, *sorted(changed - known.claims.keys())]:
+        if not _covers(known.patterns, name):
+            continue
+        before, actual, claims = known.head(name), heads.get(name), known.claims.get(name, ())
+        if actual and known.is_first_sight(name):
+            if not claims:
+                notes[name] = actual
+                continue
+            before = claims[0].before  # nothing else says where the branch stood
+        move = Move(before, actual, frozenset(claim.after for claim in claims if claim.after))
+        if actual:
+            moves[name] = move
+        else:
+            deletions[name] = move
+    most = MAX_NOTES_AND_DELETIONS
+    return Plan(
+        dict(list(notes.items())[:most]),
+        dict(list(moves.items())[:MAX_MOVES] + list(deletions.items())[:most]),
+        len(moves) <= MAX_MOVES and max(len(notes), len(deletions)) <= most,
+    )
+
+
+def judge(
+    drift: Drift,
+    claims: Sequence[Claim],
+    doubt: Doubt | None,
+    *,
+    first_sight: bool,
+    seen_before: bool,
+    looked_at: datetime,
+    now: datetime,
+    waits: GitSettings,
+) -> Verdict:
+    """`seen_before` is whether the branch's events mention the remote's revision."""
+    move = drift.move
+    held = [claim for claim in claims if _holds(drift, claim)]
+    expired = [
+        (claim, Decision("superseded", "not_on_remote"))
+        for claim in claims
+        if claim not in held and looked_at - claim.received_at >= timedelta(seconds=waits.verify_seconds)
+    ]
+    if drift.kind is None or (first_sight and not held):
+        return Verdict(settled=[(claim, _no_news(drift, claim)) for claim in held] + expired)
+    announced = any(claim.event == "delete" or claim.before == move.before for claim in held)
+    if _may_be_lag(drift, seen_before) and not announced and not first_sight:
+        if doubt is None or (doubt.before, doubt.after) != (move.before, move.after):
+            doubt = Doubt(move.before, move.after, now)
+        if waits.second_look_seconds and looked_at < second_look_at(doubt, waits):
+            return Verdict(doubt=doubt, settled=expired)
+    brought = [claim for claim in held if _brings(drift, claim)]
+    cause = max(brought, key=lambda claim: (claim.after == move.after, claim.received_at), default=None)
+    settled = [
+        (claim, Decision("recorded") if claim in brought else _no_news(drift, claim)) for claim in held
+    ]
+    return Verdict(record=True, cause=cause, settled=settled + expired)
+
+
+def second_look_at(doubt: Doubt, waits: GitSettings) -> datetime:
+    return doubt.since + timedelta(seconds=waits.second_look_seconds)
+
+
+def _covers(patterns: Sequence[str] | set[str], name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _may_be_lag(drift: Drift, seen_before: bool) -> bool:
+    """Whether a remote that has not yet caught up with `head` would look like this."""
+    behind = drift.kind in ("rewind", "deleted") or drift.before_is_gone
+    return behind or (drift.kind == "diverged" and seen_before)
+
+
+def _holds(drift: Drift, claim: Claim) -> bool:
+    if claim.event == "push":
+        return claim.after in drift.held
+    return (claim.event == "create") == (drift.move.after is not None)
+
+
+def _brings(drift: Drift, claim: Claim) -> bool:
+    """Whether a claim that the remote holds is part of this move, and not of an earlier one."""
+    if drift.kind in ("created", "deleted"):
+        return True
+    if claim.event != "push":
+        return False
+    unlisted = drift.before_is_gone or len(drift.commits) == MAX_COMMITS
+    return unlisted or claim.before == drift.move.before or claim.after in (drift.move.after, *drift.commits)
+
+
+def _no_news(drift: Drift, claim: Claim) -> Decision:
+    if claim.event == "delete":
+        return Decision("duplicate", "already_deleted")
+    if claim.after in (None, drift.move.after):
+        return Decision("duplicate", "already_at_head")
+    return Decision("superseded", "came_late")

@@ -1,0 +1,1 @@
+"""Compares remotes with what is recorded: for polls, for doubtful pushes and for reconciliations."""

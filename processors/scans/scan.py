@@ -1,0 +1,171 @@
+"""One scan of one repository, from what it knew at its start to what it records at its end.
+
+A scan reads what is recorded first and the remote afterwards. So it may record a move only on a branch
+that has had no event since: otherwise its sight of the remote could be the older of the two.
+"""
+
+import random
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from msgspec import structs
+
+from domain.branch import Branch, BranchNoted, branch_id
+from domain.drift import Drift
+from domain.polling import next_poll, next_retry, next_search
+from domain.receipt import Claim
+from domain.remote import Remote
+from domain.scan import Doubt, Known, Plan, Verdict, judge, second_look_at
+from domain.settings import GitSettings
+from domain.watch import WatchIndex
+from eventlog.transaction import Transaction
+from processors.git.failures import GitFailure
+from processors.scans.claims import fall_back, settle
+from projections import scans
+from projections.branches import arrivals, branches_of
+from projections.receipts import open_claims
+from projections.scans import Lease
+from projections.watches import WatchDirectory
+
+
+@dataclass(frozen=True)
+class Scan:
+    lease: Lease
+    remote: Remote
+    known: Known
+    watches: WatchDirectory
+    waits: GitSettings
+
+    @property
+    def repo_id(self) -> str:
+        return self.lease.repo_id
+
+    def finish(self, plan: Plan, drifts: Mapping[str, Drift], tx: Transaction) -> None:
+        index = self.watches.current(tx)
+        stale = _scope(index, self.repo_id) != (self.remote, self.known.patterns)
+        busy = plan.notes or drifts
+        if (stale or busy) and not scans.is_held(tx, self.lease):
+            return
+        if stale:
+            scans.release(tx, self.repo_id, tx.now)
+            return
+        intervals = (watch.spec.poll_seconds for watch in index.by_repo_id[self.repo_id])
+        times = [next_poll(self.repo_id, intervals, tx.now)]
+        doubts: dict[str, Doubt] = {}
+        scanned = self.known.patterns
+        if busy:
+            left = self._record(tx, plan, drifts, doubts)
+            if left or not plan.whole:
+                times.append(tx.now)
+            if not plan.whole or any(self.known.is_first_sight(name) for name in left):
+                scanned = self.known.scanned
+            times += [second_look_at(doubt, self.waits) for doubt in doubts.values()]
+            times += [next_search(claim.received_at, tx.now) for claim in open_claims(tx, [self.repo_id])]
+        scans.release_done(tx, self.lease, min(filter(None, times), default=None), scanned, doubts)
+
+    def fail(self, failure: GitFailure, tx: Transaction) -> None:
+        if not scans.is_held(tx, self.lease):
+            return
+        scans.note_failure(tx, self.repo_id, self.lease.started_at, failure.code, str(failure))
+        self.stop_waiting(tx)
+        times = [next_retry(self.lease.failures + 1, tx.now, random.random())]
+        if waiting := open_claims(tx, [self.repo_id]):
+            times.append(max(waiting[0].received_at, self.unreadable_since) + self._patience)
+        scans.release(tx, self.repo_id, min(times))
+
+    def stop_waiting(self, tx: Transaction) -> None:
+        """Takes the forge's word for the pushes that have waited long enough for an unreadable remote."""
+        if self.unreadable_since <= tx.now - self._patience and scans.is_held(tx, self.lease):
+            fall_back(tx, self.repo_id, tx.now - self._patience, "remote_unreadable")
+
+    @property
+    def unreadable_since(self) -> datetime:
+        return self.lease.unreadable_since or self.lease.started_at
+
+    @property
+    def _patience(self) -> timedelta:
+        return timedelta(seconds=self.waits.unreadable_seconds)
+
+    def _record(
+        self, tx: Transaction, plan: Plan, drifts: Mapping[str, Drift], doubts: dict[str, Doubt]
+    ) -> list[str]:
+        """Fills `doubts`. Returns the branches that changed meanwhile, which need another scan."""
+        names = [*plan.notes, *drifts]
+        branches = tx.load(Branch, [branch_id(self.repo_id, name) for name in names])
+        still_open = open_claims(tx, [self.repo_id])
+        open_ids, claimed = {each.event_id for each in still_open}, {each.branch for each in still_open}
+        left = []
+        for name, branch in zip(names, branches, strict=True):
+            if self._has_moved(name, branch) or (name in plan.notes and name in claimed):
+                left.append(name)
+            elif name in plan.notes:
+                tx.record(branch, BranchNoted(self.repo_id, name, plan.notes[name]))
+            else:
+                claims = [claim for claim in self.known.claims.get(name, ()) if claim.event_id in open_ids]
+                if doubt := self._judge(tx, name, branch, drifts[name], claims).doubt:
+                    doubts[name] = doubt
+        return left
+
+    def _has_moved(self, name: str, branch: Branch) -> bool:
+        if before := self.known.branches.get(name):
+            return branch.version != before.version
+        since = self.lease.started_at
+        return branch.tip is not None or (branch.updated_at is not None and branch.updated_at > since)
+
+    def _judge(
+        self, tx: Transaction, name: str, branch: Branch, drift: Drift, claims: Sequence[Claim]
+    ) -> Verdict:
+        after, first_sight = drift.move.after, self.known.is_first_sight(name)
+        verdict = judge(
+            drift,
+            claims,
+            self.lease.doubts.get(name),
+            first_sight=first_sight,
+            seen_before=drift.kind == "diverged" and bool(arrivals(tx, branch, str(after))),
+            looked_at=self.lease.started_at,
+            now=tx.now,
+            waits=self.waits,
+        )
+        moved = None
+        if verdict.record:
+            claim = verdict.cause
+            cause = tx.stored({claim.event_id}).get(claim.event_id) if claim else None
+            fact = drift.event(self.repo_id, name, branch, "webhook" if claim else "poll", tx.now)
+            if drift.before_is_gone and cause:
+                fact = structs.replace(fact, changed_files=cause.data.changed_files)
+            moved = tx.record(branch, fact, cause)
+        elif first_sight and after:
+            tx.record(branch, BranchNoted(self.repo_id, name, after))
+        settle(tx, verdict.settled, moved, verified=True)
+        return verdict
+
+
+def begin(
+    tx: Transaction, leases: Sequence[Lease], watches: WatchDirectory, waits: GitSettings
+) -> list[Scan]:
+    """Reads what is recorded of all the leased repositories at once."""
+    index, repo_ids = watches.current(tx), [lease.repo_id for lease in leases]
+    scopes = {repo_id: _scope(index, repo_id) for repo_id in repo_ids}
+    first = [lease.repo_id for lease in leases if set(scopes[lease.repo_id][1]) - set(lease.patterns)]
+    branches: dict[str, dict[str, Branch]] = defaultdict(dict)
+    for branch in branches_of(tx, repo_ids, with_deleted=first):
+        branches[branch.repo_id][branch.branch] = copy(branch)
+    claims: dict[str, dict[str, list[Claim]]] = defaultdict(dict)
+    for claim in open_claims(tx, repo_ids):
+        claims[claim.repo_id].setdefault(claim.branch, []).append(claim)
+    begun = []
+    for lease in leases:
+        remote, patterns = scopes[lease.repo_id]
+        if remote is None:
+            scans.remove(tx, lease.repo_id)
+        else:
+            known = Known(patterns, lease.patterns, branches[lease.repo_id], claims[lease.repo_id])
+            begun.append(Scan(lease, remote, known, watches, waits))
+    return begun
+
+
+def _scope(index: WatchIndex, repo_id: str) -> tuple[Remote | None, tuple[str, ...]]:
+    return index.remote_of(repo_id), index.patterns_of(repo_id)

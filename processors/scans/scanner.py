@@ -1,0 +1,104 @@
+"""Runs leased scans against Git, outside any transaction, and hands their outcomes to the writer."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from functools import partial
+
+from domain.drift import Drift
+from domain.scan import Plan, plan
+from domain.settings import GitSettings
+from domain.watch import WatchConfigured, WatchDeleted
+from eventlog.transaction import Policy, Reactor, Transaction
+from eventlog.writer import Writer
+from processors.git.client import GitClient
+from processors.git.failures import GitFailure
+from processors.scans.scan import Scan
+from processors.scans.schedule import Schedule
+from projections import scans
+from projections.watches import WatchDirectory
+
+logger = logging.getLogger(__name__)
+
+ACTOR = "scan"
+
+_WAITING_CHECK_SECONDS = 1
+_LAUNCHED_WITHIN = timedelta(seconds=10)
+
+
+class Scanner:
+    def __init__(
+        self, writer: Writer, watches: WatchDirectory, git: GitClient, settings: GitSettings
+    ) -> None:
+        self._writer = writer
+        self._git = git
+        self._settings = settings
+        self._schedule = Schedule(watches, settings, self._launch)
+        self._running: dict[asyncio.Task[None], str] = {}
+        self.policy = Policy(ACTOR, self._schedule.run)
+        self.reactor = Reactor(ACTOR, (WatchConfigured, WatchDeleted), self._schedule.follow_watch)
+
+    def rescue(self, tx: Transaction, live_nodes: Sequence[str]) -> None:
+        """Also frees a lease that this node never heard it had won, as when a commit's answer was lost."""
+        if scans.release_orphans(
+            tx, live_nodes, list(self._running.copy().values()), tx.now - _LAUNCHED_WITHIN
+        ):
+            self._schedule.check_now()
+
+    async def drain(self) -> None:
+        """Scans under way are dropped and left due: they have no effect until they end."""
+        self._schedule.draining = True
+        await self._writer.submit(lambda tx: None, ACTOR, patient=True)  # the last leases are launched
+        for task in self._running:
+            task.cancel()
+        await asyncio.gather(*self._running, return_exceptions=True)
+        await self._writer.submit(scans.release_own, ACTOR, patient=True)
+
+    def _launch(self, begun: list[Scan]) -> None:
+        for scan in begun:
+            task = asyncio.create_task(self._run(scan))
+            self._running[task] = scan.repo_id
+            task.add_done_callback(self._running.pop)
+
+    async def _run(self, scan: Scan) -> None:
+        try:
+            try:
+                found = await self._read_impatiently(scan)
+            except GitFailure as failure:
+                level = logging.DEBUG if scan.lease.failures else logging.WARNING
+                logger.log(level, "the remote of %s cannot be read: %s", scan.repo_id, failure)
+                await self._end(partial(scan.fail, failure))
+            else:
+                await self._end(partial(scan.finish, *found))
+                if scan.lease.failures:
+                    logger.info("the remote of %s can be read again", scan.repo_id)
+        except Exception:
+            logger.exception("the scan of %s met a fault of ours", scan.repo_id)
+            await self._end(partial(scan.fail, GitFailure("internal", "the scan met a fault; see the log")))
+
+    async def _read_impatiently(self, scan: Scan) -> tuple[Plan, dict[str, Drift]]:
+        """A remote that hangs is unreadable long before the call's time is up."""
+        loop = asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
+
+        def remind() -> None:
+            nonlocal timer
+            self._writer.post(scan.stop_waiting, ACTOR)
+            timer = loop.call_later(_WAITING_CHECK_SECONDS, remind)
+
+        first = _WAITING_CHECK_SECONDS if scan.lease.failures else self._settings.unreadable_seconds
+        timer = loop.call_later(first, remind)
+        try:
+            async with self._git.look(scan.remote) as look:
+                planned = plan(scan.known, look.heads)
+                return planned, await look.examine(planned.moves)
+        finally:
+            timer.cancel()
+
+    async def _end(self, outcome: Callable[[Transaction], None]) -> None:
+        def command(tx: Transaction) -> None:
+            outcome(tx)
+            self._schedule.check_now()
+
+        await self._writer.submit(command, ACTOR, patient=True)

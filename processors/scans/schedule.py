@@ -1,0 +1,84 @@
+"""Turns pushes and watches into requests for scans, and leases the scans that are due."""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+from domain.aggregate import Event
+from domain.push import Decision
+from domain.receipt import WebhookReceived
+from domain.settings import GitSettings
+from domain.watch import WatchConfigured, WatchIndex
+from eventlog.transaction import Transaction
+from processors.scans.claims import fall_back, settle
+from processors.scans.scan import Scan, begin
+from projections import scans
+from projections.receipts import open_claims
+from projections.watches import WatchDirectory
+
+SLOW_AFTER = timedelta(seconds=1)  # a scan then gives up its place, so hanging remotes hold up no other
+MAX_RUNNING = 256
+
+_CHECK_EVERY = timedelta(seconds=1)  # for what other nodes have scheduled
+_RESTORE_EVERY = timedelta(seconds=10)
+
+
+class Schedule:
+    """Its times are hints that survive a rollback, which then delays a scan by a second at most."""
+
+    def __init__(
+        self, watches: WatchDirectory, waits: GitSettings, launch: Callable[[list[Scan]], None]
+    ) -> None:
+        self.draining = False
+        self._watches = watches
+        self._waits = waits
+        self._launch = launch
+        self._check_at: datetime | None = None
+        self._restore_at: datetime | None = None
+
+    def check_now(self) -> None:
+        self._check_at = None
+
+    def follow_watch(self, tx: Transaction, event: Event[Any]) -> None:
+        fact, index = event.data, self._watches.current(tx)
+        watches = index.by_repo_id.get(fact.repo_id, ())
+        configured = isinstance(fact, WatchConfigured)
+        has_remote = fact.remote_url if configured else index.remote_of(fact.repo_id)
+        while unwatched := [
+            (claim, Decision("ignored", "unwatched_branch"))
+            for claim in open_claims(tx, [fact.repo_id])
+            if not any(watch.covers(claim.branch) for watch in watches)
+        ]:
+            settle(tx, unwatched, None, verified=False)
+        if not has_remote:
+            scans.remove(tx, fact.repo_id)
+            while open_claims(tx, [fact.repo_id]):
+                fall_back(tx, fact.repo_id, datetime.max.replace(tzinfo=tx.now.tzinfo), "remote_removed")
+        elif configured:
+            scans.add(tx, fact.repo_id)
+            self.check_now()
+
+    def run(self, tx: Transaction) -> None:
+        index = self._watches.current(tx)
+        if not index.with_remote:
+            return
+        self._restore(tx, index)
+        asked = {str(e.data.repo_id) for e in tx.events if type(e.data) is WebhookReceived and e.data.scan}
+        if asked:
+            scans.request(tx, asked)
+        if self.draining:
+            return
+        if asked or self._check_at is None or self._check_at <= tx.now:
+            if leases := scans.lease(tx, self._waits.max_scans, SLOW_AFTER, MAX_RUNNING):
+                tx.after_commit(partial(self._launch, begin(tx, leases, self._watches, self._waits)))
+            due = scans.earliest_due(tx)
+            soon = tx.now + _CHECK_EVERY
+            # What is due already waits for a place, and the scan that frees one calls `check_now`.
+            self._check_at = due if due and tx.now < due < soon else soon
+        tx.wake_at(self._check_at)
+
+    def _restore(self, tx: Transaction, index: WatchIndex) -> None:
+        if self._restore_at is None or self._restore_at <= tx.now:
+            scans.restore(tx, {repo_id: index.patterns_of(repo_id) for repo_id in index.with_remote})
+            self._restore_at = tx.now + _RESTORE_EVERY

@@ -1,0 +1,181 @@
+"""The `scans` table: when each remote is due, who is scanning it, and how that last went.
+
+It is not a view. Every write is made under the log's lock, with the events that it belongs to.
+A request lowers `due_at` and a lease clears it, so one that comes during a scan outlives that scan.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from domain.polling import MIN_GAP
+from domain.scan import Doubt
+from eventlog.reader import Reader
+from eventlog.transaction import Transaction
+
+_decode_doubts = msgspec.json.Decoder(dict[str, Doubt]).decode
+
+
+class Lease(NamedTuple):
+    repo_id: str
+    started_at: datetime  # also tells this lease from a later one
+    patterns: tuple[str, ...]
+    doubts: dict[str, Doubt]
+    failures: int
+    unreadable_since: datetime | None
+
+
+class ScanStatus(Struct, frozen=True, kw_only=True):
+    scanning: bool = False
+    next_scan_at: datetime | None = None
+    last_scan_at: datetime | None = None
+    last_success_at: datetime | None = None
+    last_error: str | None = None  # None once a scan succeeds
+    last_error_code: str | None = None
+    unreadable_since: datetime | None = None
+
+
+class UnreadableRemote(Struct):
+    repo_id: str
+    error: str
+    since: datetime
+
+
+class ScanCounts(NamedTuple):
+    remotes: int
+    unreadable: int
+    failures: int  # of all the scans of today's remotes
+
+
+def request(tx: Transaction, repo_ids: Collection[str]) -> None:
+    sql = """
+        UPDATE scans SET due_at = least(due_at, greatest($2, started_at + $3::interval))
+        WHERE repo_id = ANY($1::text[])
+    """
+    tx.query(sql, list(repo_ids), tx.now, MIN_GAP)
+
+
+def add(tx: Transaction, repo_id: str) -> None:
+    sql = """
+        INSERT INTO scans (repo_id, due_at) VALUES ($1, $2)
+        ON CONFLICT (repo_id) DO UPDATE SET due_at = excluded.due_at
+    """
+    tx.query(sql, repo_id, tx.now)
+
+
+def remove(tx: Transaction, repo_id: str) -> None:
+    tx.query("DELETE FROM scans WHERE repo_id = $1", repo_id)
+
+
+def restore(tx: Transaction, patterns: Mapping[str, Sequence[str]]) -> None:
+    """Makes lost rows again. Their first scans count as done: a spare event is better than a lost one."""
+    sql = """
+        INSERT INTO scans (repo_id, due_at, patterns)
+        SELECT key, $2, ARRAY(SELECT json_array_elements_text(value)) FROM json_each($1::json)
+        ON CONFLICT DO NOTHING
+    """
+    tx.query(sql, msgspec.json.encode(patterns), tx.now)
+
+
+def lease(tx: Transaction, places: int, slow_after: timedelta, most: int) -> list[Lease]:
+    """Takes the remotes that are due. A slow scan gives up its place, but still counts towards `most`."""
+    sql = """
+        UPDATE scans SET node = $1, started_at = $2, due_at = NULL WHERE repo_id = ANY(ARRAY(
+            SELECT repo_id FROM scans WHERE node IS NULL AND due_at <= $2 ORDER BY due_at LIMIT (
+                SELECT greatest(0, least($3 - count(*) FILTER (WHERE started_at > $4), $5 - count(*)))
+                FROM scans WHERE node = $1
+            )
+        )) RETURNING repo_id, patterns, doubts, failures, unreadable_since
+    """
+    rows = tx.query(sql, tx.node, tx.now, places, tx.now - slow_after, most)
+    return [
+        Lease(repo_id, tx.now, tuple(patterns), _decode_doubts(doubts), failures, since)
+        for repo_id, patterns, doubts, failures, since in rows
+    ]
+
+
+def earliest_due(tx: Transaction) -> datetime | None:
+    due: datetime | None = tx.query("SELECT min(due_at) FROM scans WHERE node IS NULL")[0][0]
+    return due
+
+
+def is_held(tx: Transaction, held: Lease) -> bool:
+    sql = "SELECT 1 FROM scans WHERE repo_id = $1 AND node = $2 AND started_at = $3"
+    return bool(tx.query(sql, held.repo_id, tx.node, held.started_at))
+
+
+_SUCCEEDED = """
+    finished_at = $2, succeeded_at = $2, failures = 0,
+    unreadable_since = NULL, error_code = NULL, error = NULL
+"""
+
+
+def release_done(
+    tx: Transaction, held: Lease, due: datetime | None, patterns: Sequence[str], doubts: Mapping[str, Doubt]
+) -> None:
+    sql = f"""
+        UPDATE scans SET {_SUCCEEDED}, node = NULL, due_at = least(due_at, $3), patterns = $4, doubts = $5
+        WHERE repo_id = $1 AND node = $6 AND started_at = $7
+    """
+    due = due and max(due, held.started_at + MIN_GAP)
+    doubted = msgspec.json.encode(doubts)
+    tx.query(sql, held.repo_id, tx.now, due, patterns, doubted, tx.node, held.started_at)
+
+
+def release(tx: Transaction, repo_id: str, due: datetime) -> None:
+    tx.query("UPDATE scans SET node = NULL, due_at = least(due_at, $2) WHERE repo_id = $1", repo_id, due)
+
+
+def release_orphans(
+    tx: Transaction, live_nodes: Sequence[str], running: Sequence[str], before: datetime
+) -> bool:
+    """Frees the leases of dead nodes, and this node's own from `before` that it is not `running`."""
+    sql = """
+        UPDATE scans SET node = NULL, due_at = started_at WHERE node IS NOT NULL AND (
+            node <> ALL($1::text[]) OR (node = $2 AND started_at <= $4 AND repo_id <> ALL($3::text[]))
+        ) RETURNING 1
+    """
+    return bool(tx.query(sql, live_nodes, tx.node, running, before))
+
+
+def release_own(tx: Transaction) -> None:
+    tx.query("UPDATE scans SET node = NULL, due_at = started_at WHERE node = $1", tx.node)
+
+
+def note_success(tx: Transaction, repo_id: str) -> None:
+    tx.query(f"UPDATE scans SET {_SUCCEEDED} WHERE repo_id = $1", repo_id, tx.now)
+
+
+def note_failure(tx: Transaction, repo_id: str, started_at: datetime, code: str, error: str) -> None:
+    sql = """
+        UPDATE scans SET finished_at = $2, unreadable_since = coalesce(unreadable_since, $3),
+            error_code = $4, error = $5, failures = failures + 1, failures_total = failures_total + 1
+        WHERE repo_id = $1
+    """
+    tx.query(sql, repo_id, tx.now, started_at, code, error)
+
+
+async def scan_statuses(reader: Reader, repo_ids: Collection[str]) -> dict[str, ScanStatus]:
+    sql = """
+        SELECT repo_id, node IS NOT NULL, due_at, finished_at, succeeded_at,
+               error, error_code, unreadable_since
+        FROM scans WHERE repo_id = ANY($1::text[])
+    """
+    return {
+        repo_id: ScanStatus(**dict(zip(ScanStatus.__struct_fields__, values, strict=True)))
+        for repo_id, *values in (await reader.query(sql, list(repo_ids)) if repo_ids else ())
+    }
+
+
+async def unreadable_remotes(reader: Reader, limit: int = 100) -> list[UnreadableRemote]:
+    """Those whose last scan failed, the longest unreadable first."""
+    sql = "SELECT repo_id, error, unreadable_since FROM scans WHERE error IS NOT NULL ORDER BY 3, 1 LIMIT $1"
+    return [UnreadableRemote(*row) for row in await reader.query(sql, limit)]
+
+
+async def scan_counts(reader: Reader) -> ScanCounts:
+    sql = "SELECT count(*), count(error), coalesce(sum(failures_total), 0)::bigint FROM scans"
+    return ScanCounts(*(await reader.query(sql))[0])
