@@ -18,5 +18,5 @@ class Audit:
 
     @operation("GET", "/api/trace/{key:path}")
     async def trace(self, key: str, query: TraceQuery) -> Trace:
-        """List every event of the story of an id, a commit or an alert name, and why anything was not sent."""
+        """Tell the story of an id, a commit or an alert name, and why anything was not sent."""
         return await trace(self._reader, key, query)

@@ -43,12 +43,16 @@ def _alert_names(events: Sequence[Event[AlertsObserved]]) -> Iterator[tuple[str,
 # Someone who got no mail has no id, only the alert's name.
 ALERT_NAMES = Rows(
     "alert_names",
-    "CREATE TABLE alert_names (name text, position bigint, correlation_id uuid, PRIMARY KEY (name, position))",
+    """
+    CREATE TABLE alert_names (name text, position bigint, correlation_id uuid, PRIMARY KEY (name, position))
+    """,
     (AlertsObserved,),
     _alert_names,
     write="INSERT INTO alert_names SELECT unnest($1::text[]), unnest($2::bigint[]), unnest($3::uuid[])",
 )
-_BY_ALERT_NAME = f"SELECT correlation_id::text FROM alert_names WHERE name = $1 ORDER BY position DESC LIMIT {MAX_EPISODES}"
+_BY_ALERT_NAME = f"""
+    SELECT correlation_id::text FROM alert_names WHERE name = $1 ORDER BY position DESC LIMIT {MAX_EPISODES}
+"""
 
 
 class TraceQuery(Paging, frozen=True, kw_only=True):

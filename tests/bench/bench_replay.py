@@ -69,6 +69,7 @@ def _queries(relay, length):
     middle = length // 2
     event = relay.api("GET", f"/events?type=branch.updated&cursor={middle}&limit=1")["items"][0]
     [delivery] = relay.api("GET", f"/deliveries?event_id={event['id']}&limit=1")["items"]
+    subscription = delivery["subscription_id"]
     paths = {
         "events, a page in the middle": f"/events?cursor={middle}",
         "events by type": "/events?type=branch.updated&order=desc",
@@ -77,7 +78,7 @@ def _queries(relay, length):
         "events since": f"/events?since={event['created_at']}",
         "deliveries, newest": "/deliveries?order=desc",
         "deliveries, failed": "/deliveries?state=failed",
-        "deliveries of a subscription": f"/deliveries?subscription_id={delivery['subscription_id']}&order=desc",
+        "deliveries by subscription": f"/deliveries?subscription_id={subscription}&order=desc",
         "deliveries of an event": f"/deliveries?event_id={event['id']}",
         "trace by commit": f"/trace/{event['data']['after'][:12]}",
         "trace by delivery": f"/trace/{delivery['id']}",
