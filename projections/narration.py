@@ -27,6 +27,9 @@ _REASONS = {
     "not_retryable": "such an answer is not retried",
     "retries_used_up": "delivery.retry_seconds is used up",
     "subscription_deleted": "the subscription was deleted",
+    "not_on_remote": "the remote's branch did not come to hold it within git.verify_seconds",
+    "remote_unreadable": "the remote could not be read in time",
+    "remote_removed": "the watch's remote was taken away",
     "repeat": "it repeats what was diagnosed within incidents.rediagnose_seconds",
     "echo": "it is an echo of an alert that has just resolved",
     "ended_before_incident": "it ended before this incident began",
@@ -70,6 +73,7 @@ def not_sent(events: Sequence[LoggedEvent]) -> list[NotSent]:
     """The steps at which a story stopped, or is still waiting."""
     sendings = {e.aggregate_id: e for e in events if e.type.startswith(("delivery.", "notification."))}
     subscription_of = {e.aggregate_id: e.data.get("subscription_id") for e in reversed(events)}
+    settled = {e.aggregate_id for e in events if e.type == "provider.webhook.settled"}
     found = []
     for event in events:
         data, reason = event.data, None
@@ -78,6 +82,8 @@ def not_sent(events: Sequence[LoggedEvent]) -> list[NotSent]:
                 reason = _unsent(event)
         elif data.get("outcome") in ("ignored", "duplicate", "superseded") or event.type in _DEAD_ENDS:
             reason = data.get("reason") or _DEAD_ENDS.get(event.type)
+        elif data.get("outcome") == "verifying" and event.aggregate_id not in settled:
+            reason = "waiting"
         if reason:
             found.append(NotSent(event.id, reason, narrate(event), subscription_of[event.aggregate_id]))
     return found
@@ -124,6 +130,10 @@ def _what(topic: str, data: dict[str, Any]) -> str:
         case "provider.webhook.received":
             place = " ".join(filter(None, (data.get("repository"), data.get("branch") or data.get("ref"))))
             return f"The forge sent a {data.get('event')} for {place or 'no repository'}, {data['outcome']}"
+        case "provider.webhook.settled":
+            return f"Decided {'by Git' if data['verified'] else 'without Git'} as {data['outcome']}"
+        case "reconciliation.completed":
+            return f"A reconciliation of {data['repo_id']} {data['branch']} ended {data['answer']['status']}"
         case "branch.updated":
             move = f"{data['before'][:10]} to {data['after'][:10]}"
             return f"{data['repo_id']} {data['branch']} moved from {move}, by {data['source']}"

@@ -1,0 +1,106 @@
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
+from tests.support import alerts, history
+from tests.support.databases import sql
+from tests.support.forge import sha
+from tests.support.mailbox import Mailbox
+from tests.support.repos import Repo
+from tests.support.service import hookledger
+from tests.support.waiting import eventually
+
+
+def test_a_mixed_history_survives_replay_and_export_and_verify_finds_an_edit(
+    serve, consumers, database_url, empty_database_url, tmp_path
+):
+    started = []
+
+    def consumer(*answers):
+        started.append(consumers(*answers))
+        return started[-1]
+
+    def command(name, url=database_url, **options):
+        return hookledger(name, "--database-url", url, "--data-dir", service.data_dir, **options)
+
+    with Mailbox() as mailbox:
+        service = serve(alerts.mail_settings(mailbox))
+        history.play(service, consumer, Repo(tmp_path / "repo"))
+        before = history.answers(service)
+        sent = [len(mailbox.mails), *(len(each.received) for each in started)]
+        assert command("verify").returncode == 0
+
+        edited, removed = (each["id"] for each in service.deliveries(state="succeeded")[:2])
+        sql(database_url, "UPDATE deliveries SET state = 'failed' WHERE id = %s", edited)
+        sql(database_url, "DELETE FROM deliveries WHERE id = %s", removed)
+        sql(database_url, "INSERT INTO unwatched VALUES ('made/up', 1, now())")
+        verified = command("verify")
+        assert verified.returncode == 1
+        assert set(verified.stdout.splitlines()) == {
+            f"deliveries: row {edited} differs from the log",
+            f"deliveries: row {removed} is missing",
+            "unwatched: row made/up is not in the log",
+        }
+
+        sql(database_url, "DROP SCHEMA hookledger_views CASCADE")
+        assert service.request("GET", "/api/deliveries").status_code == 503
+        assert command("replay").returncode == 0
+        eventually(lambda: service.request("GET", "/readyz").ok)
+        assert history.answers(service) == before
+
+        exported = command("export").stdout
+        refused = command("import", input=exported)
+        assert (refused.returncode, "needs an empty" in refused.stderr) == (1, True)
+        cut = command("import", empty_database_url, input=exported[: len(exported) // 2])
+        assert (cut.returncode, cut.stderr.startswith("hookledger: line ")) == (1, True)
+        assert sql(empty_database_url, "SELECT nspname FROM pg_namespace WHERE nspname ~ 'hookledger'") == []
+        assert command("import", empty_database_url, input=exported).returncode == 0
+        assert (
+            history.answers(serve(alerts.mail_settings(mailbox), database_url=empty_database_url)) == before
+        )
+        assert [len(mailbox.mails), *(len(each.received) for each in started)] == sent
+
+
+def test_replay_and_verify_under_load_refuse_no_callback(service, consumer, database_url):
+    service.watch()
+    service.subscribe(consumer.url)
+    pushes = count()
+    for n in range(300):  # enough for the part of a replay that runs before it takes the lock
+        service.push(n, next(pushes) + 1)
+    with ThreadPoolExecutor(1) as pool:
+        for name in ("replay", "verify"):
+            running = pool.submit(hookledger, name, "--database-url", database_url, stdin=subprocess.DEVNULL)
+            while not running.done():
+                n = next(pushes)
+                assert service.push(n, n + 1)["outcome"] == "recorded"
+            assert running.result().returncode == 0, running.result()
+    total = next(pushes)
+    eventually(lambda: len(service.deliveries(state="succeeded")) == total)
+    assert sorted(each.json["sequence"] for each in consumer.received) == list(range(1, total + 1))
+
+
+def test_an_unreadable_event_is_reported_and_stops_no_other(service, consumer, database_url):
+    service.watch()
+    subscription = service.subscribe(consumer.url, paused=True)
+    service.push("A", "B")
+    spoiled = service.push("B", "C")["event_id"]
+    service.push("C", "D")
+    sql(
+        database_url,
+        f"""
+        ALTER TABLE stored_events DISABLE TRIGGER append_only;
+        UPDATE stored_events SET state = replace(convert_from(state, 'UTF8'), '"after"', '"oops"')::bytea
+        WHERE event_id = '{spoiled}'
+        """,
+    )
+    service.call("PATCH", f"/api/webhook-subscriptions/{subscription['id']}", paused=False)
+    assert {each.json["after"] for each in consumer.wait(2)} == {sha("B"), sha("D")}
+    [failed] = eventually(lambda: service.deliveries(state="failed"))
+    assert (failed["event_id"], failed["last_error_code"]) == (spoiled, "unreadable_event")
+    assert "cannot be read" in service.output
+    assert "cannot read the event" in str(service.get(f"/api/trace/{spoiled}"))
+
+    replayed = hookledger("replay", "--database-url", database_url)
+    assert (replayed.returncode, "branch.updated event at position" in replayed.stdout) == (1, True)
+    assert service.push("D", "E")["outcome"] == "recorded"
+    assert consumer.wait(3)[-1].json["sequence"] == 4
