@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from eventlog.reader import Reader
 from projections.receipts import unwatched_repositories
+from projections.scans import UnreadableRemote, unreadable_remotes
 
 # The row comparisons hold the planner to one probe of the index on (subscription_id, state, position).
 # Given equalities it may take the one on (state, position), and read past every other subscription's rows.
@@ -14,7 +15,8 @@ from projections.receipts import unwatched_repositories
 _LANES = """
     SELECT s.id::text, s.doc -> 'spec' ->> 'name', s.doc -> 'spec' ->> 'url',
            (s.doc -> 'spec' ->> 'paused')::boolean, coalesce(open.count, 0), oldest.at,
-           coalesce(last.state <> 'succeeded', false), (last.doc ->> 'status')::int, last.doc ->> 'error_code'
+           coalesce(last.state <> 'succeeded', false),
+           (last.doc ->> 'status')::int, last.doc ->> 'error_code'
     FROM subscriptions s LEFT JOIN (
         SELECT subscription_id, count(*) FROM (
             SELECT subscription_id FROM deliveries WHERE next_attempt_at IS NOT NULL
@@ -27,7 +29,8 @@ _LANES = """
             ORDER BY subscription_id, state, position LIMIT 1
         ) first WHERE subscription_id = s.id AND state = wanted
     ) oldest LEFT JOIN LATERAL (
-        SELECT position, state, doc FROM unnest(ARRAY['succeeded', 'retryable', 'failed']) AS wanted, LATERAL (
+        SELECT position, state, doc
+        FROM unnest(ARRAY['succeeded', 'retryable', 'failed']) AS wanted, LATERAL (
             SELECT * FROM deliveries WHERE (subscription_id, state) <= (s.id, wanted)
             ORDER BY subscription_id DESC, state DESC, position DESC LIMIT 1
         ) latest WHERE subscription_id = s.id AND state = wanted
@@ -40,7 +43,9 @@ _LANES = """
 """
 _CLUSTER = """
     SELECT now(), (SELECT coalesce(max(notification_id), 0) FROM stored_events),
-           ARRAY(SELECT id FROM nodes WHERE alive_until >= now() ORDER BY id)
+           ARRAY(SELECT id FROM nodes WHERE alive_until >= now() ORDER BY id),
+           (SELECT count(*) FROM incidents WHERE state = 'firing'),
+           (SELECT count(*) FROM notifications WHERE state = 'failed' AND ended_at > now() - interval '7 days')
 """
 
 
@@ -54,6 +59,10 @@ class SubscriptionHealth(Struct):
     failing: bool  # its newest delivery that was tried did not succeed
     last_status: int | None
     last_error_code: str | None
+
+    @property
+    def state(self) -> str:
+        return "paused" if self.paused else "failing" if self.failing else "active"
 
 
 class Backlog(Struct):
@@ -77,6 +86,9 @@ class Status(Struct):
     backlog: Backlog
     failing_subscriptions: list[SubscriptionHealth]
     unwatched_repositories: list[Unwatched]
+    unreadable_remotes: list[UnreadableRemote]
+    open_incidents: int  # firing or stale
+    failed_mails: int  # in the last 7 days, and not resent since
 
 
 async def subscription_health(reader: Reader, ids: Sequence[str] | None = None) -> list[SubscriptionHealth]:
@@ -85,7 +97,7 @@ async def subscription_health(reader: Reader, ids: Sequence[str] | None = None) 
 
 async def status(reader: Reader) -> Status:
     lanes = await subscription_health(reader)
-    [(now, position, nodes)] = await reader.query(_CLUSTER)
+    [(now, position, nodes, open_incidents, failed_mails)] = await reader.query(_CLUSTER)
     oldest = min((lane.oldest_at for lane in lanes if lane.oldest_at and not lane.paused), default=None)
     return Status(
         log_position=position,
@@ -96,6 +108,9 @@ async def status(reader: Reader) -> Status:
             oldest_at=oldest,
             age_seconds=max((now - (oldest or now)).total_seconds(), 0),
         ),
-        failing_subscriptions=[lane for lane in lanes if lane.failing and not lane.paused],
+        failing_subscriptions=[lane for lane in lanes if lane.state == "failing"],
         unwatched_repositories=[Unwatched(*each) for each in await unwatched_repositories(reader)],
+        unreadable_remotes=await unreadable_remotes(reader),
+        open_incidents=open_incidents,
+        failed_mails=failed_mails,
     )

@@ -1,6 +1,8 @@
 """Status and metrics."""
 
+from api.metrics import Metrics
 from api.status import Statuses
+from api.tallies import Tallies
 from eventlog.views import View
 from ops.features import Core, Feature
 
@@ -8,4 +10,8 @@ VIEWS: list[View] = []
 
 
 def build(core: Core) -> Feature:
-    return Feature(resources=[Statuses(core.context)])
+    context, tallies = core.context, Tallies()
+    context.writer.observers.append(tallies.observe)
+    context.refusal_observers.append(tallies.refused)
+    metrics = Metrics(context, tallies, core.settings.notifications.queue_capacity)
+    return Feature(routes=[metrics.route], resources=[Statuses(context)])

@@ -1,0 +1,117 @@
+"""This process's counters, kept from the events that it commits.
+
+They are plain integers, changed only on the event loop and turned into metrics when scraped:
+prometheus-client's own counters would take a lock for every event on the push path.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, product
+from typing import Any, get_args
+
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
+
+from domain.aggregate import Event
+from domain.branch import BranchDeleted, BranchMoved, BranchUpdated, Source
+from domain.delivery import AttemptFinished, DeliveryAbandoned
+from domain.incidents.facts import MailSuppressed, SuppressionReason
+from domain.incidents.notification import MailAttemptFinished, NotificationExpired
+from domain.receipt import Outcome, WebhookReceived
+
+LATENCY_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 1800, 7200, 86400)
+
+_PROVIDERS = {"/callbacks/forgejo/push": "forgejo", "/callbacks/alertmanager": "alertmanager"}
+_REFUSALS = (400, 401, 408, 413, 422, 500, 503)
+
+
+class Tallies:
+    """Every series exists from the start, so that `increase()` sees the first of a rare event."""
+
+    def __init__(self) -> None:
+        self._callbacks = dict.fromkeys(
+            [("forgejo", outcome) for outcome in get_args(Outcome) if outcome != "accepted"]
+            + [("alertmanager", "accepted"), ("alertmanager", "duplicate")],
+            0,
+        )
+        self._refused = dict.fromkeys(product(_PROVIDERS.values(), _REFUSALS), 0)
+        self._moves = dict.fromkeys(get_args(Source), 0)
+        self._attempts = dict.fromkeys(("succeeded", "retryable", "failed"), 0)
+        self._abandoned = 0
+        self._latencies = [0] * (len(LATENCY_BUCKETS) + 1)
+        self._latency_sum = 0.0
+        self._mail_attempts = dict.fromkeys(("sent", "failed"), 0)
+        self._mails = dict.fromkeys(("sent", "failed"), 0)
+        self._suppressed = dict.fromkeys(get_args(SuppressionReason), 0)
+        self._handlers: dict[type, Any] = {
+            WebhookReceived: self._received,
+            BranchUpdated: self._moved,
+            BranchDeleted: self._moved,
+            AttemptFinished: self._attempted,
+            DeliveryAbandoned: self._gave_up,
+            MailAttemptFinished: self._mailed,
+            NotificationExpired: lambda _: _add(self._mails, "failed"),
+            MailSuppressed: lambda fact: _add(self._suppressed, fact.reason),
+        }
+
+    def observe(self, events: Sequence[Event[Any]]) -> None:
+        handler_of = self._handlers.get
+        for event in events:
+            if handler := handler_of(type(event.data)):
+                handler(event.data)
+
+    def refused(self, path: str, status: int) -> None:
+        if provider := _PROVIDERS.get(path):
+            _add(self._refused, (provider, status))
+
+    def collect(self) -> Iterator[Metric]:
+        attempts = self._attempts
+        ended = {"succeeded": attempts["succeeded"], "failed": attempts["failed"] + self._abandoned}
+        yield _counter("callbacks", "Callbacks recorded.", self._callbacks, "provider", "outcome")
+        yield _counter("callbacks_refused", "Callbacks refused.", self._refused, "provider", "status")
+        yield _counter("branch_events", "Branch moves, by how they were learnt of.", self._moves, "source")
+        yield _counter("delivery_attempts", "Delivery attempts that ended.", attempts, "outcome")
+        yield _counter("deliveries", "Deliveries that ended.", ended, "outcome")
+        yield HistogramMetricFamily(
+            "hookledger_delivery_latency_seconds",
+            "From a delivery's request to its success, retries included.",
+            list(
+                zip(
+                    map(str, (*map(float, LATENCY_BUCKETS), "+Inf")), accumulate(self._latencies), strict=True
+                )
+            ),
+            self._latency_sum,
+        )
+        yield _counter("notification_attempts", "Mail attempts that ended.", self._mail_attempts, "outcome")
+        yield _counter("notifications", "Mails that ended.", self._mails, "outcome")
+        yield _counter("notifications_suppressed", "Mails held back.", self._suppressed, "reason")
+
+    def _received(self, fact: WebhookReceived) -> None:
+        _add(self._callbacks, (fact.provider, fact.outcome))
+
+    def _moved(self, fact: BranchMoved) -> None:
+        self._moves[fact.source] += 1
+
+    def _attempted(self, fact: AttemptFinished) -> None:
+        self._attempts[fact.state] += 1
+        if (age := fact.age_seconds) is not None:
+            self._latencies[bisect_left(LATENCY_BUCKETS, age)] += 1
+            self._latency_sum += age
+
+    def _gave_up(self, fact: DeliveryAbandoned) -> None:
+        self._abandoned += 1
+
+    def _mailed(self, fact: MailAttemptFinished) -> None:
+        self._mail_attempts[fact.outcome] += 1
+        if fact.state != "pending":
+            self._mails[fact.state] += 1
+
+
+def _add(counts: dict[Any, int], key: object) -> None:
+    counts[key] = counts.get(key, 0) + 1
+
+
+def _counter(name: str, description: str, counts: dict[Any, int], *labels: str) -> Metric:
+    family = CounterMetricFamily(f"hookledger_{name}", description, labels=labels)
+    for key, count in counts.items():
+        family.add_metric([str(part) for part in key] if len(labels) > 1 else [key], count)
+    return family

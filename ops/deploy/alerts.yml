@@ -1,0 +1,81 @@
+# Prometheus rules for Hookledger, scraped as the job `hookledger`.
+# Send these alerts to a receiver other than Hookledger: it cannot mail you that it is down.
+# Every node reports the same gauges from the database, hence `max`; counters are each node's own.
+groups:
+  - name: hookledger
+    rules:
+      - alert: HookledgerDown
+        expr: up{job="hookledger"} == 0 or absent(up{job="hookledger"})
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: Hookledger cannot be scraped
+          description: The process is down, or the scrape's token is wrong.
+
+      - alert: HookledgerDatabaseUnavailable
+        expr: hookledger_database_up == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot read its database"
+          description: Callbacks get 503 until it is back. A push missed meanwhile is found only for a watch with a remote.
+
+      - alert: HookledgerCallbacksTurnedAway
+        expr: sum by (job, provider) (increase(hookledger_callbacks_refused_total{status=~"5.."}[5m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "Callbacks from {{ $labels.provider }} are answered with 5xx"
+          description: The database is away or slow, the service is overloaded, or incidents.max_open is reached.
+
+      - alert: HookledgerCallbacksRejected
+        expr: sum by (job, provider, status) (increase(hookledger_callbacks_refused_total{status=~"400|401|413"}[15m])) > 2
+        labels: { severity: warning }
+        annotations:
+          summary: "Callbacks from {{ $labels.provider }} are refused with {{ $labels.status }}"
+          description: A 401 means that the sender has another secret. The sender's delivery history shows the answer's detail.
+
+      - alert: HookledgerBacklogOld
+        expr: max by (job) (hookledger_backlog_age_seconds) > 900
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A delivery has waited {{ $value | humanizeDuration }}"
+          description: Run `hookledger deliveries` or open the console to see which consumer is behind.
+
+      - alert: HookledgerSubscriptionFailing
+        expr: max by (job) (hookledger_failing_subscriptions) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Failing subscriptions: {{ $value }}"
+          description: "`hookledger status` names them, with each consumer's last answer."
+
+      - alert: HookledgerDeliveriesGivenUp
+        expr: sum by (job) (increase(hookledger_delivery_attempts_total{outcome="failed"}[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Deliveries have failed and will not be retried
+          description: Mend the consumer, then recover its subscription.
+
+      - alert: HookledgerRemoteUnreadable
+        expr: max by (job) (hookledger_unreadable_remotes) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Git remotes that cannot be read: {{ $value }}"
+          description: Their lost webhooks go unnoticed meanwhile. `hookledger status` gives the errors.
+
+      - alert: HookledgerMailFailed
+        expr: sum by (job) (increase(hookledger_notifications_total{outcome="failed"}[15m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: Incident mail did not reach all of its recipients
+          description: The console's Mails page has the error codes, and resends.
+
+      - alert: HookledgerIncidentQueueBehind
+        expr: max by (job) (hookledger_incident_queue_waiting) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Diagnoses and mails waiting for a place: {{ $value }}"
+          description: An evidence source or the mail server is slow, or notifications.queue_capacity is too small.
