@@ -1,0 +1,97 @@
+"""The templates, which escape everything, and how they write times and states."""
+
+import re
+from datetime import UTC, datetime
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any
+
+import msgspec
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
+_TONES = {
+    "good": (
+        "succeeded",
+        "sent",
+        "resolved",
+        "active",
+        "recorded",
+        "in_sync",
+        "applied",
+        "readable",
+        "healthy",
+    ),
+    "warn": ("retryable", "stale", "warning", "proposed", "ignored", "unavailable"),
+    "bad": (
+        "failed",
+        "failing",
+        "firing",
+        "critical",
+        "conflict",
+        "unreadable",
+        "unhealthy",
+        "refused",
+        "timeout",
+    ),
+    "busy": ("pending", "sending", "verifying"),
+}
+_TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
+
+
+def load_stylesheet() -> tuple[str, bytes]:
+    """Its path and its text. The path holds a digest, so that browsers can keep it until it changes."""
+    text = files("api.console").joinpath("console.css").read_bytes()
+    return f"/console/{sha256(text).hexdigest()[:12]}.css", text
+
+
+def load_templates(stylesheet_path: str) -> Environment:
+    templates = Environment(
+        loader=PackageLoader("api.console"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.globals["stylesheet"] = stylesheet_path
+    templates.tests["web_link"] = re.compile(r"https?://\S+", re.IGNORECASE).fullmatch
+    templates.filters.update(
+        span=span,
+        utc=lambda time: f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC",
+        relative=relative,
+        number="{:,}".format,
+        compact=_compact,
+        tone=lambda word: _TONE_OF.get(word, "plain"),
+        words=lambda name: name.replace("_", " "),
+        pretty=_pretty,
+    )
+    return templates
+
+
+def span(seconds: float) -> str:
+    """In its largest unit, and the next while that still matters: `40 ms`, `2 h 5 min`, `12 d`."""
+    if seconds < 1:
+        return f"{max(int(seconds * 1000), 0)} ms"
+    index = next(index for index, (_, size) in enumerate(_UNITS) if seconds >= size)
+    unit, size = _UNITS[index]
+    count, rest = divmod(int(seconds), size)
+    if rest and count < 10 and (finer := rest // _UNITS[index + 1][1]):
+        return f"{count} {unit} {finer} {_UNITS[index + 1][0]}"
+    return f"{count} {unit}"
+
+
+def relative(time: datetime, now: datetime) -> str:
+    seconds = (now - time).total_seconds()
+    if abs(seconds) < 1:
+        return "just now"
+    return f"{span(seconds)} ago" if seconds > 0 else f"in {span(-seconds)}"
+
+
+def _compact(count: int) -> str:
+    size, unit = (10**6, "M") if count >= 10**6 else (1000, "k") if count >= 1000 else (1, "")
+    return f"{count / size:g}{unit}"
+
+
+def _pretty(value: Any) -> str:
+    return msgspec.json.format(msgspec.json.encode(value)).decode()

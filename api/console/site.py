@@ -1,0 +1,121 @@
+"""Routes the pages, and puts the same guards before all of them."""
+
+import inspect
+import logging
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+
+from jinja2 import Environment
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from api.auth import require_admin
+from api.console.forms import read_form
+from api.console.rendering import load_stylesheet, load_templates
+from api.console.session import COOKIE, resume_session
+from api.console.visit import Visit, redirect
+from api.operations import Handler
+from domain.errors import NotFound, Refusal
+from domain.secrets import Secrets
+from domain.signing import is_token
+
+logger = logging.getLogger(__name__)
+
+SIGN_IN = "/console/sign-in"
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; "
+    "base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+@dataclass(frozen=True)
+class Place:
+    method: str
+    path: str
+    public: bool = False
+    for_readers: bool = False  # a POST that the read token may send too
+
+
+def page(path: str, *, public: bool = False) -> Callable[[Handler], Handler]:
+    return _declare(Place("GET", path, public, for_readers=True))
+
+
+def action(path: str, *, public: bool = False, for_readers: bool = False) -> Callable[[Handler], Handler]:
+    return _declare(Place("POST", path, public, for_readers))
+
+
+def routes(secrets: Secrets, sections: Iterable[object]) -> list[Route]:
+    stylesheet_path, stylesheet = load_stylesheet()
+    templates = load_templates(stylesheet_path)
+
+    async def styles(request: Request) -> Response:
+        return Response(stylesheet, 200, {"Cache-Control": "max-age=31536000, immutable"}, "text/css")
+
+    async def missing(visit: Visit) -> Response:
+        raise NotFound("the console has no such page")
+
+    declared = [
+        (place, handler)
+        for section in sections
+        for _, handler in inspect.getmembers(section, inspect.ismethod)
+        if (place := getattr(handler, "place", None))
+    ]
+    # A fixed path goes before one whose parameter would also take it.
+    declared.sort(key=lambda each: each[0].path.count("{"))
+    return [
+        Route(stylesheet_path, styles),
+        *(_route(place, handler, secrets, templates) for place, handler in declared),
+        _route(Place("GET", "/console/{rest:path}", for_readers=True), missing, secrets, templates),
+    ]
+
+
+def _declare(place: Place) -> Callable[[Handler], Handler]:
+    def declare(handler: Handler) -> Handler:
+        handler.__dict__["place"] = place
+        return handler
+
+    return declare
+
+
+def _route(
+    place: Place, handler: Callable[[Visit], Awaitable[Response]], secrets: Secrets, templates: Environment
+) -> Route:
+    async def endpoint(request: Request) -> Response:
+        visit = Visit(
+            request, templates, resume_session(secrets, request.cookies.get(COOKIE, ""), time.time())
+        )
+        try:
+            response = await _admit(place, visit) or await handler(visit)
+        except Exception as error:
+            if not isinstance(error, Refusal | HTTPException):
+                logger.exception("the console's page %s failed", place.path)
+            response = visit.render("problem", error)
+        response.headers.update(_HEADERS)
+        return response
+
+    return Route(place.path, endpoint, methods=[place.method])
+
+
+async def _admit(place: Place, visit: Visit) -> Response | None:
+    """Reads a form that may be acted on. Answers in the page's stead where nobody is signed in."""
+    request, session = visit.request, visit.session
+    if session is None and not place.public:
+        wanted = f"{request.url.path}?{request.url.query}".rstrip("?")
+        return redirect(SIGN_IN, {"next": wanted} if place.method == "GET" and wanted != "/" else None)
+    if place.method == "POST":
+        if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
+            raise HTTPException(403, "the form was sent from another site")
+        visit.form = await read_form(request)
+        if session and not place.public:
+            if not is_token(visit.form.get("csrf", ""), [session.csrf]):
+                raise HTTPException(403, "the form is not of this session; load its page again")
+            if not place.for_readers:
+                require_admin(session.actor)
+    return None

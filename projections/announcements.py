@@ -1,0 +1,13 @@
+"""The events that deliveries carry."""
+
+from collections.abc import Sequence
+
+from domain.aggregate import Event
+from domain.announcement import Announcement
+from eventlog.reader import Reader
+
+
+async def announcements(reader: Reader, event_ids: Sequence[str]) -> dict[str, Event[Announcement]]:
+    """By id. One that this release cannot read is left out."""
+    records = await reader.records("WHERE event_id = ANY($1::uuid[])", list(set(event_ids)))
+    return {event.id: event for event in reader.catalogue.mapper.readable(records)}
