@@ -137,6 +137,16 @@ def unfrozen_callbacks(history):
     ]
 
 
+def delivery_delays(history):
+    """For each acknowledged push and subscriber that took it, the seconds until it first did."""
+    acknowledged = {push.after: push.at for push in history.pushes if push.acknowledged}
+    delays = {}
+    for hook in history.hooks:
+        if hook.taken and (after := _subject(hook)[2]) in acknowledged:
+            delays.setdefault((hook.subscriber, after), hook.at - acknowledged[after])
+    return list(delays.values())
+
+
 def _subject(hook):
     """What a webhook tells of, in the senders' terms. It holds no id that the service chose."""
     body = json.loads(hook.body)

@@ -1,4 +1,4 @@
-"""What the senders and receivers saw in one round. The checker reads nothing else."""
+"""What the senders and receivers saw in one round, and the checker's only input. Times are monotonic."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -24,6 +24,7 @@ class Push(NamedTuple):
     branch: str
     after: str
     acknowledged: bool
+    at: float = 0  # when the sender was done with it
 
 
 class Hook(NamedTuple):
@@ -34,6 +35,7 @@ class Hook(NamedTuple):
     body: bytes
     signed: bool
     taken: bool
+    at: float = 0
 
 
 class Mail(NamedTuple):

@@ -63,7 +63,8 @@ class Endpoint(Consumer):
         signature = "sha256=" + hmac.new(CONSUMER_SECRET.encode(), body, "sha256").hexdigest()
         signed = handler.headers["X-Gito-Signature"] == signature
         delivery_id = handler.headers["X-Gito-Delivery"]
-        self._history.hooks.append(Hook(self.subscriber.name, delivery_id, body, signed, taken=how is None))
+        hook = Hook(self.subscriber.name, delivery_id, body, signed, taken=how is None, at=time.monotonic())
+        self._history.hooks.append(hook)
         if met:
             met.set()
         with suppress(OSError):

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from tests.bench.rig.report import print_table
-from tests.chaos.checker import check, unfrozen_callbacks
+from tests.chaos.checker import check, delivery_delays, unfrozen_callbacks
 from tests.chaos.plan import KINDS
 
 _SHOWN = 5
@@ -41,6 +41,7 @@ def _counts(history):
         ("webhook requests", len(history.hooks)),
         ("deliveries taken", len(set(taken))),
         ("taken again, under the same id", len(taken) - len(set(taken))),
+        ("longest from acknowledgement to subscriber", f"{max(delivery_delays(history), default=0):.1f} s"),
         ("mails that arrived, by recipient", len(set(history.mails))),
         ("arrived again, under the same Message-ID", len(history.mails) - len(set(history.mails))),
         ("mails visibly failed, by recipient", sum(state == "failed" for _, state in history.reserved)),

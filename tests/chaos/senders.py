@@ -47,7 +47,7 @@ class Senders:
         body = json.dumps(forge.push(forge.ZERO, node.name, node.name)).encode()
         headers = forge.headers(body, delivery=node.name)
         acknowledged = self._call(node, PUSH, headers, body) == 202
-        self._history.pushes.append(Push(node.name, forge.sha(node.name), acknowledged))
+        self._history.pushes.append(Push(node.name, forge.sha(node.name), acknowledged, time.monotonic()))
         return acknowledged
 
     def _push(self, branch, random):
@@ -60,7 +60,7 @@ class Senders:
             body = json.dumps(forge.push(before, after, branch)).encode()
             headers, tries = forge.headers(body), random.choice((1, 3))
             acknowledged = any(self._send(random, PUSH, headers, body) == 202 for _ in range(tries))
-            self._history.pushes.append(Push(branch, after, acknowledged))
+            self._history.pushes.append(Push(branch, after, acknowledged, time.monotonic()))
             before = after
 
     def _alert(self, source, random):

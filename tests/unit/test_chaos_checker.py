@@ -109,6 +109,12 @@ def test_only_callbacks_that_overlap_their_own_nodes_freeze_are_excused_from_tim
     assert checker.unfrozen_callbacks(History(calls=timed + others, freezes={"one": [(10, 20)]})) == timed
 
 
+def test_a_delay_runs_from_the_acknowledgement_to_the_first_request_that_was_taken():
+    hooks = [hook("a", 1, taken=False, at=11), hook("a", 1, at=14), hook("a", 1, at=19), hook("b", 2, at=99)]
+    pushes = [Push("main", "a", True, 10), Push("main", "b", False, 10)]
+    assert checker.delivery_delays(History(pushes=pushes, hooks=hooks)) == [4]
+
+
 def test_the_seed_fixes_the_plan_and_a_full_round_has_200_faults():
     def whole(seed):
         return {kind.lane: plan.schedule(kind.lane, plan.FULL, seed) for kind in plan.KINDS}
