@@ -12,13 +12,15 @@ MAX_BACKOFF_SECONDS = 300
 def next_poll(repo_id: str, intervals: Iterable[float], now: datetime) -> datetime | None:
     """Each repository has its own fixed moment within the interval, which spreads them out.
 
+    Moments are whole seconds, or tenths of a short interval, so that neighbours share their transactions.
     A moment less than half an interval away is passed over, and the one after it reached in two steps.
     """
     interval = min(filter(None, intervals), default=None)
     if interval is None:
         return None
     interval = max(interval, MIN_POLL_SECONDS)
-    wait = (crc32(repo_id.encode()) / 2**32 * interval - now.timestamp()) % interval
+    moments = max(int(interval), 10)
+    wait = (crc32(repo_id.encode()) % moments / moments * interval - now.timestamp()) % interval
     return now + timedelta(seconds=wait if wait >= interval / 2 else (wait + interval) / 2)
 
 

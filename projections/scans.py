@@ -115,14 +115,16 @@ _SUCCEEDED = """
 
 def release_done(
     tx: Transaction, held: Lease, due: datetime | None, patterns: Sequence[str], doubts: Mapping[str, Doubt]
-) -> None:
+) -> datetime | None:
+    """When the remote is now due, which a request during the scan may have made sooner."""
     sql = f"""
         UPDATE scans SET {_SUCCEEDED}, node = NULL, due_at = least(due_at, $3), patterns = $4, doubts = $5
-        WHERE repo_id = $1 AND node = $6 AND started_at = $7
+        WHERE repo_id = $1 AND node = $6 AND started_at = $7 RETURNING due_at
     """
     due = due and max(due, held.started_at + MIN_GAP)
     doubted = msgspec.json.encode(doubts)
-    tx.query(sql, held.repo_id, tx.now, due, patterns, doubted, tx.node, held.started_at)
+    rows = tx.query(sql, held.repo_id, tx.now, due, patterns, doubted, tx.node, held.started_at)
+    return rows[0][0] if rows else None
 
 
 def release(tx: Transaction, repo_id: str, due: datetime) -> None:

@@ -43,15 +43,16 @@ class Scan:
     def repo_id(self) -> str:
         return self.lease.repo_id
 
-    def finish(self, plan: Plan, drifts: Mapping[str, Drift], tx: Transaction) -> None:
+    def finish(self, plan: Plan, drifts: Mapping[str, Drift], tx: Transaction) -> datetime | None:
+        """Like `fail`, returns when the remote may next be due."""
         index = self.watches.current(tx)
         stale = _scope(index, self.repo_id) != (self.remote, self.known.patterns)
         busy = plan.notes or drifts
         if (stale or busy) and not scans.is_held(tx, self.lease):
-            return
+            return None
         if stale:
             scans.release(tx, self.repo_id, tx.now)
-            return
+            return tx.now
         intervals = (watch.spec.poll_seconds for watch in index.by_repo_id[self.repo_id])
         times = [next_poll(self.repo_id, intervals, tx.now)]
         doubts: dict[str, Doubt] = {}
@@ -64,17 +65,18 @@ class Scan:
                 scanned = self.known.scanned
             times += [second_look_at(doubt, self.waits) for doubt in doubts.values()]
             times += [next_search(claim.received_at, tx.now) for claim in open_claims(tx, [self.repo_id])]
-        scans.release_done(tx, self.lease, min(filter(None, times), default=None), scanned, doubts)
+        return scans.release_done(tx, self.lease, min(filter(None, times), default=None), scanned, doubts)
 
-    def fail(self, failure: GitFailure, tx: Transaction) -> None:
+    def fail(self, failure: GitFailure, tx: Transaction) -> datetime | None:
         if not scans.is_held(tx, self.lease):
-            return
+            return None
         scans.note_failure(tx, self.repo_id, self.lease.started_at, failure.code, str(failure))
         self.stop_waiting(tx)
         times = [next_retry(self.lease.failures + 1, tx.now, random.random())]
         if waiting := open_claims(tx, [self.repo_id]):
             times.append(max(waiting[0].received_at, self.unreadable_since) + self._patience)
         scans.release(tx, self.repo_id, min(times))
+        return tx.now
 
     def stop_waiting(self, tx: Transaction) -> None:
         """Takes the forge's word for the pushes that have waited long enough for an unreadable remote."""

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 
 from domain.drift import Drift
@@ -96,9 +96,5 @@ class Scanner:
         finally:
             timer.cancel()
 
-    async def _end(self, outcome: Callable[[Transaction], None]) -> None:
-        def command(tx: Transaction) -> None:
-            outcome(tx)
-            self._schedule.check_now()
-
-        await self._writer.submit(command, ACTOR, patient=True)
+    async def _end(self, outcome: Callable[[Transaction], datetime | None]) -> None:
+        await self._writer.submit(lambda tx: self._schedule.ended(outcome(tx)), ACTOR, patient=True)

@@ -36,9 +36,17 @@ class Schedule:
         self._launch = launch
         self._check_at: datetime | None = None
         self._restore_at: datetime | None = None
+        self._behind = False  # whether a scan that is due waits for a place
 
     def check_now(self) -> None:
         self._check_at = None
+
+    def ended(self, due: datetime | None) -> None:
+        """A scan has freed its place, and its remote is next `due` then."""
+        if self._behind:
+            self.check_now()
+        elif due and self._check_at:
+            self._check_at = min(self._check_at, due)
 
     def follow_watch(self, tx: Transaction, event: Event[Any]) -> None:
         fact, index = event.data, self._watches.current(tx)
@@ -74,7 +82,7 @@ class Schedule:
                 tx.after_commit(partial(self._launch, begin(tx, leases, self._watches, self._waits)))
             due = scans.earliest_due(tx)
             soon = tx.now + _CHECK_EVERY
-            # What is due already waits for a place, and the scan that frees one calls `check_now`.
+            self._behind = due is not None and due <= tx.now
             self._check_at = due if due and tx.now < due < soon else soon
         tx.wake_at(self._check_at)
 
