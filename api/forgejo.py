@@ -1,11 +1,10 @@
 """The forge's callback: checks the signature, then has the writer record it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from urllib.parse import parse_qs
 
-from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -24,9 +23,9 @@ from domain.watch import WatchIndex
 
 ACTOR = "forgejo-webhook"
 
-_SIGNATURE = ("x-forgejo-signature", "x-gitea-signature", "x-hub-signature-256")
-_EVENT = ("x-forgejo-event", "x-gitea-event", "x-github-event")
-_DELIVERY = ("x-forgejo-delivery", "x-gitea-delivery", "x-github-delivery")
+_SIGNATURE = (b"x-forgejo-signature", b"x-gitea-signature", b"x-hub-signature-256")
+_EVENT = (b"x-forgejo-event", b"x-gitea-event", b"x-github-event")
+_DELIVERY = (b"x-forgejo-delivery", b"x-gitea-delivery", b"x-github-delivery")
 _MAX_HEADER_LENGTH = 255
 
 
@@ -36,7 +35,7 @@ class ForgejoCallback:
         self.route = Route("/callbacks/forgejo/push", self._receive, methods=["POST"])
 
     async def _receive(self, request: Request) -> Response:
-        headers = request.headers
+        headers = dict(request.scope["headers"])
         signature = _first(headers, _SIGNATURE)
         if not signature:
             raise HTTPException(401, "X-Forgejo-Signature: is missing; give the webhook a secret")
@@ -79,11 +78,11 @@ class ForgejoCallback:
             return False
 
 
-def _first(headers: Headers, names: Sequence[str]) -> str | None:
+def _first(headers: Mapping[bytes, bytes], names: Sequence[bytes]) -> str | None:
     for name in names:
-        if value := headers.get(name):
+        if value := headers.get(name, b"").decode("latin-1"):
             if len(value) > _MAX_HEADER_LENGTH or has_control_characters(value):
-                raise Malformed(f"{name}: is too long, or holds a control character")
+                raise Malformed(f"{name.decode()}: is too long, or holds a control character")
             return value
     return None
 

@@ -33,10 +33,12 @@ class Writer:
         self.observers: list[Observer] = []  # each is told of every committed batch, on the event loop
         self.failing_policies: set[str] = set()
         self._waiting: dict[Job, tuple[asyncio.Future[Any], asyncio.TimerHandle | None]] = {}
+        self._arriving: dict[Job, None] = {}
         self._queue: dict[Job, None] = {}  # guarded by _changed
         self._changed = threading.Condition(threading.Lock())
         self._outage: str | None = None
         self._stopping = False
+        self._crashed: asyncio.Future[None] | None = None
 
     @property
     def queue_depth(self) -> int:
@@ -72,14 +74,14 @@ class Writer:
     async def run(self, committer: Committer) -> None:
         """Commits until cancelled."""
         loop = asyncio.get_running_loop()
-        crashed: asyncio.Future[None] = loop.create_future()
+        crashed = self._crashed = loop.create_future()
 
         def work() -> None:
             try:
                 self._work(committer, loop)
             except Exception as error:
                 if not self._stopping:
-                    loop.call_soon_threadsafe(crashed.set_exception, error)
+                    loop.call_soon_threadsafe(self._crash, error)
             finally:
                 committer.close()
 
@@ -94,10 +96,21 @@ class Writer:
                 self._changed.notify()
             await asyncio.to_thread(thread.join, ANSWER_SECONDS)
 
+    def _crash(self, error: Exception) -> None:
+        if self._crashed and not self._crashed.done():
+            self._crashed.set_exception(error)
+
     def _enqueue(self, job: Job) -> None:
+        """The thread is woken once the loop has run all that is ready, so that it finds a fuller batch."""
+        if not self._arriving:
+            asyncio.get_running_loop().call_soon(self._hand_over)
+        self._arriving[job] = None
+
+    def _hand_over(self) -> None:
         with self._changed:
-            self._queue[job] = None
+            self._queue |= self._arriving
             self._changed.notify()
+        self._arriving.clear()
 
     def _work(self, committer: Committer, loop: asyncio.AbstractEventLoop) -> None:
         pause = 0.0
@@ -130,7 +143,10 @@ class Writer:
 
     def _settle(self, batch: Batch) -> None:
         for callback in batch.tx.callbacks:
-            asyncio.get_running_loop().call_soon(callback)
+            try:
+                callback()  # before the answers, so a webhook leaves before its push's 202
+            except Exception as error:
+                self._crash(error)  # what it was to start is claimed, and only a dead node's is taken over
         for job in batch.jobs:
             self._answer(job, job.result, job.error)
         for observe in self.observers:
@@ -149,6 +165,7 @@ class Writer:
             future.set_result(result)
 
     def _expire(self, job: Job) -> None:
+        self._arriving.pop(job, None)
         with self._changed:
             self._queue.pop(job, None)
         self._answer(job, None, Unavailable(self._outage or "the write did not commit in time"))

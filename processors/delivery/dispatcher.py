@@ -5,7 +5,7 @@ import logging
 import random
 import time
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 import msgspec
 
@@ -29,16 +29,16 @@ ACTOR = "delivery"
 
 
 class _Target:
-    """A subscription with its secrets resolved, for the attempts that one batch claimed."""
+    """A subscription's URL, with the values that its refs have now."""
 
-    def __init__(self, spec: SubscriptionSpec, secrets: Secrets) -> None:
-        self.signer = Signer(secrets.resolve(spec.secret_ref)) if spec.secret_ref else None
+    def __init__(self, url: str, keys: tuple[str, ...], authorization: tuple[str, ...]) -> None:
+        self.signer = Signer(keys) if keys else None
         headers = {"Content-Type": "application/json", "User-Agent": "Hookledger"}
-        if spec.authorization_ref:
-            headers["Authorization"] = secrets.resolve(spec.authorization_ref)[0]
+        if authorization:
+            headers["Authorization"] = authorization[0]
             if has_control_characters(headers["Authorization"]):
                 raise Invalid("the authorization secret holds a line break")
-        self.endpoint = Endpoint(spec.url, headers)
+        self.endpoint = Endpoint(url, headers)
 
 
 class Dispatcher:
@@ -56,6 +56,7 @@ class Dispatcher:
         self._settings = settings
         self._claimer = Claimer(subscriptions, self._launch)
         self._attempts: set[asyncio.Task[None]] = set()
+        self._target = lru_cache(maxsize=1024)(_Target)
         self.policy = Policy(ACTOR, self._claimer.run)
 
     def rescue(self, tx: Transaction, live_nodes: Sequence[str]) -> None:
@@ -75,7 +76,8 @@ class Dispatcher:
     def _launch(self, spec: SubscriptionSpec, claims: list[Claim]) -> None:
         target: _Target | Reply
         try:
-            target = _Target(spec, self._secrets)
+            refs = spec.secret_ref, spec.authorization_ref
+            target = self._target(spec.url, *(self._secrets.resolve(ref) if ref else () for ref in refs))
         except Refusal:
             target = Reply(error_code="secret_unavailable")  # never sent unsigned instead
         except ValueError:
