@@ -1,5 +1,86 @@
+"""The commands that use the API."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
+
 import typer
+
+from domain.errors import Refusal, Unavailable
+from ops.cli.client import (
+    apply,
+    audit,
+    deliveries,
+    incidents,
+    reconcile,
+    sample,
+    status,
+    subscriptions,
+    watches,
+)
+from ops.cli.client.connection import connect
+from ops.cli.client.terminal import Output, warn
+from ops.cli.options import DataDir, data_folder
+
+Command = Callable[..., None]
+
+EXIT_REFUSED = 1
+EXIT_UNAVAILABLE = 3
+
+_PANELS: dict[str, tuple[Command, ...]] = {
+    "Ask": (status.status, audit.trace, audit.events),
+    "Branches": (
+        watches.watch,
+        watches.watches,
+        watches.unwatch,
+        watches.branches,
+        reconcile.reconcile,
+        sample.sample_push,
+    ),
+    "Deliveries": (
+        subscriptions.subscribe,
+        subscriptions.subscriptions,
+        subscriptions.pause,
+        subscriptions.resume,
+        subscriptions.unsubscribe,
+        deliveries.deliveries,
+        deliveries.redeliver,
+        deliveries.recover,
+    ),
+    "Incidents": (incidents.incidents, incidents.close, incidents.notifications, incidents.resend),
+    "From a file": (apply.apply,),
+}
 
 
 def register(app: typer.Typer) -> None:
-    """Adds the commands that use the API."""
+    for panel, commands in _PANELS.items():
+        for command in commands:
+            app.command(rich_help_panel=panel)(_connected(command))
+
+
+def _connected(command: Command) -> Command:
+    """Replaces a command's first two parameters, `api` and `out`, with the flags that make them."""
+
+    def run(
+        *,
+        as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
+        url: Annotated[
+            str | None,
+            typer.Option(envvar="HOOKLEDGER_URL", help="A service elsewhere; set HOOKLEDGER_TOKEN too."),
+        ] = None,
+        data_dir: DataDir = None,
+        **arguments: Any,
+    ) -> None:
+        try:
+            command(connect(url, data_folder(data_dir)), Output(as_json), **arguments)
+        except Refusal as error:
+            warn(str(error))
+            raise typer.Exit(EXIT_UNAVAILABLE if isinstance(error, Unavailable) else EXIT_REFUSED) from None
+
+    own, shared = (list(inspect.signature(each).parameters.values()) for each in (command, run))
+    wraps(command, assigned=("__name__", "__doc__"))(run)
+    parameters = [*own[2:], *shared[:-1]]
+    run.__dict__["__signature__"] = inspect.Signature(parameters)
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run

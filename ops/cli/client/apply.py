@@ -1,0 +1,52 @@
+"""`apply`: makes the service's watches and subscriptions those of a file."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from domain.errors import Refusal
+from ops.cli.client.connection import SUBSCRIPTIONS, WATCHES, Api, Refused
+from ops.cli.client.terminal import Output, cell, count, warn
+
+
+def apply(
+    api: Api,
+    out: Output,
+    file: Annotated[Path, typer.Argument(help="A TOML file of watches and subscriptions.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check, and show what would change.")] = False,
+    prune: Annotated[bool, typer.Option("--prune", help="Delete those that the file does not hold.")] = False,
+) -> None:
+    """Make the watches and subscriptions those of a file. A second run changes nothing."""
+    from ops.cli.client.manifest import read_manifest
+    from ops.cli.client.plan import plan
+
+    entries, problems = read_manifest(file)
+    if prune and not entries and not problems:
+        problems.append("holds no entry, so --prune would delete everything")
+    for entry in entries:
+        try:
+            api.call("POST", f"{entry.kind.path}/check", entry.fields)
+        except Refused as error:
+            if error.answer.get("status") != 422:
+                raise
+            problems.append(f"{entry.title}: {error}")
+    if not problems:
+        changes, problems = plan(entries, list(api.items(WATCHES)), list(api.items(SUBSCRIPTIONS)), prune)
+    if problems:
+        for problem in problems:
+            warn(f"{file}: {problem}")
+        raise Refusal("nothing was changed")
+    for done, change in enumerate(changes):
+        try:
+            if not dry_run:
+                api.call(change.method, change.path, change.body)
+        except Refusal:
+            warn(f"stopped at {change.subject}, after {count(done, 'change')}; a second run does the rest")
+            raise
+        out.say(f"{change.action} {change.subject}")
+        out.say(*(f"  {name}: {cell(old)} -> {cell(new)}" for name, (old, new) in change.fields.items()))
+    shown = [{"action": each.action, "subject": each.subject, "fields": each.fields} for each in changes]
+    out.data({"dry_run": dry_run, "changes": shown})
+    made = f"{'Would make' if dry_run else 'Made'} {count(len(changes), 'change')}."
+    out.say(made if changes else "Nothing to change.")

@@ -1,0 +1,65 @@
+"""Arguments that several commands take, and how they reach the API."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import Annotated, Any
+
+import typer
+
+from domain.errors import NotFound
+from ops.cli.client.connection import PAGE, SUBSCRIPTIONS, Api, Json
+from ops.cli.client.terminal import Output
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def moment(text: str) -> str:
+    """RFC 3339 for an age or a time. A time without a zone is in UTC, as are all that the commands print."""
+    try:
+        if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip().lower()):
+            when = datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
+        else:
+            when = datetime.fromisoformat(text.strip().upper())
+    except (ValueError, OverflowError):
+        raise typer.BadParameter("give an age (30m, 2h, 7d) or a time (2026-03-01T12:00Z)") from None
+    return when.replace(tzinfo=when.tzinfo or UTC).isoformat()
+
+
+SINCE = typer.Option(parser=moment, metavar="WHEN", help="An age (30m, 2h, 7d), or a date or time in UTC.")
+Limit = Annotated[int, typer.Option(min=1, help="Show this many of the newest.")]
+RepoId = Annotated[str, typer.Argument(help="Your name for the repository; it appears in events.")]
+SubscriptionKey = Annotated[str, typer.Argument(help="The subscription's name, id or URL.")]
+
+
+def lower(text: str | None) -> str | None:
+    return text and text.lower()
+
+
+def newest(api: Api, out: Output, path: str, limit: int, **query: Any) -> list[Json]:
+    """The end of a list, oldest first."""
+    found = list(islice(api.items(path, order="desc", limit=min(limit + 1, PAGE), **query), limit + 1))
+    items, more = found[:limit][::-1], len(found) > limit
+    out.data({"items": items, "more": more})
+    if more:
+        out.say(f"The newest {limit}; raise --limit for more.")
+    return items
+
+
+def everything(api: Api, out: Output, path: str, **query: Any) -> list[Json]:
+    items = list(api.items(path, **query))
+    out.data({"items": items, "more": False})
+    return items
+
+
+def find_subscription(api: Api, key: str) -> Json:
+    subscriptions = list(api.items(SUBSCRIPTIONS))
+    for field, value in (("id", key.lower()), ("name", key), ("url", key)):
+        found = [each for each in subscriptions if each[field] == value]
+        if len(found) == 1:
+            return found[0]
+    raise NotFound("no one subscription has this name, id or URL; `hookledger subscriptions` lists them")
+
+
+def label(subscription: Json) -> str:
+    return str(subscription["name"] or subscription["url"])

@@ -1,0 +1,97 @@
+"""Commands that read the log."""
+
+import time
+from collections.abc import Iterable
+from itertools import islice
+from typing import Annotated, Any
+
+import typer
+
+from domain.errors import Unavailable
+from ops.cli.client.arguments import SINCE, lower
+from ops.cli.client.connection import PAGE, Api, Json, segment
+from ops.cli.client.terminal import Output, cell, warn
+
+PATH = "/api/events"
+
+_POLL_SECONDS = 0.5
+_NEWEST = 20
+_VALUE_LENGTH = 100  # of one field on an event's line; --json has it whole
+
+
+def trace(
+    api: Api,
+    out: Output,
+    key: Annotated[str, typer.Argument(metavar="ID", help="Any id, a commit, or an alert's name.")],
+) -> None:
+    """Tell the story of an id, a commit or an alert, and why anything was not sent."""
+    story: Json = {"items": [], "not_sent": []}
+    cursor = None
+    while True:
+        page = api.get(f"/api/trace/{segment(key)}", cursor=cursor)
+        for part in story:
+            story[part] += page[part]
+        if not (cursor := page["next"]):
+            break
+    # The cause of a step comes with each page that has the step.
+    story["items"] = [step for _, step in sorted({each["position"]: each for each in story["items"]}.items())]
+    out.data(story)
+    rows = ((each["created_at"], each["aggregate_id"], each["summary"]) for each in story["items"])
+    out.table(("time", "id", "what happened"), rows)
+    if story["not_sent"]:
+        out.heading("Not sent")
+        out.table(("reason", "detail"), ((each["reason"], each["detail"]) for each in story["not_sent"]))
+
+
+def events(
+    api: Api,
+    out: Output,
+    type: Annotated[str | None, typer.Option(help="Such as branch.updated.")] = None,
+    repo_id: Annotated[str | None, typer.Option(help="Only this repository's.")] = None,
+    branch: Annotated[str | None, typer.Option(help="Only this branch's.")] = None,
+    since: Annotated[str | None, SINCE] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="Begin with this many of the newest. Default: 20, or all since.")
+    ] = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing new events.")] = False,
+) -> None:
+    """Print the log, one event to a line."""
+    query = {"type": lower(type), "repo_id": repo_id, "branch": branch, "since": since}
+    found: Iterable[Json] = api.items(PATH, **query)
+    if limit or not since:
+        wanted = limit or _NEWEST
+        found = list(islice(api.items(PATH, order="desc", limit=min(wanted, PAGE), **query), wanted))[::-1]
+    position, away = None, False
+    while True:
+        try:
+            for event in found:
+                out.data(event)
+                out.say(_line(event))
+                position = event["position"]
+            away = False
+        except Unavailable as error:
+            if not follow:
+                raise
+            if not away:
+                warn(f"{error} Waiting for it.")
+            away = True
+        if not follow:
+            return
+        time.sleep(_POLL_SECONDS)
+        found = api.items(PATH, cursor=position, **query)
+
+
+def _line(event: Json) -> str:
+    data = (
+        f"{name}={_brief(value)}"
+        for name, value in event["data"].items()
+        if name not in event and value not in (None, "", [], {})
+    )
+    head = (cell(event[name]) for name in ("position", "created_at", "type", "id", "actor"))
+    return "  ".join((*head, " ".join(data)))
+
+
+def _brief(value: Any) -> str:
+    text = cell(value)
+    text = text if len(text) <= _VALUE_LENGTH else text[:_VALUE_LENGTH] + "..."
+    return f"({text})" if isinstance(value, list | dict) else text

@@ -1,0 +1,104 @@
+"""Commands on deliveries."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from ops.cli.client.arguments import SINCE, Limit, SubscriptionKey, find_subscription, label, lower, newest
+from ops.cli.client.connection import SUBSCRIPTIONS, Api, Json, segment
+from ops.cli.client.terminal import Output, count
+
+PATH = "/api/deliveries"
+
+_POLL_SECONDS = 0.2
+
+
+def deliveries(
+    api: Api,
+    out: Output,
+    id: Annotated[str | None, typer.Argument(help="Show this delivery with its attempts.")] = None,
+    state: Annotated[
+        str | None, typer.Option(help="pending, sending, retryable, succeeded or failed.")
+    ] = None,
+    subscription: Annotated[str | None, typer.Option(help="Its name, id or URL.")] = None,
+    event: Annotated[str | None, typer.Option(help="The event's id.")] = None,
+    limit: Limit = 50,
+) -> None:
+    """List the deliveries, or show one."""
+    if id:
+        delivery = api.get(f"{PATH}/{segment(id)}")
+        out.data(delivery)
+        out.fields({name: value for name, value in delivery.items() if name != "attempts"})
+        out.heading("Attempts")
+        columns = ("number", "started_at", "finished_at", "status", "error_code")
+        out.table(columns, ([each[name] for name in columns] for each in delivery["attempts"]))
+        return
+    subscription_id = subscription and find_subscription(api, subscription)["id"]
+    found = newest(api, out, PATH, limit, state=lower(state), subscription_id=subscription_id, event_id=event)
+    names = {each["id"]: label(each) for each in api.items(SUBSCRIPTIONS)}
+    rows = (
+        (
+            *(each[name] for name in ("id", "created_at", "state", "attempt_count")),
+            _last_answer(each),
+            each["next_attempt_at"],
+            names.get(each["subscription_id"], "(deleted)"),
+        )
+        for each in found
+    )
+    out.table(("id", "created", "state", "tries", "answer", "next try", "to"), rows, "No such deliveries.")
+
+
+def redeliver(
+    api: Api,
+    out: Output,
+    id: Annotated[str, typer.Argument(help="The delivery's id.")],
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Await the attempt; exit 1 unless it succeeds.")
+    ] = False,
+) -> None:
+    """Send an ended or waiting delivery now, with the same id and bytes."""
+    path = f"{PATH}/{segment(id)}"
+    delivery = api.call("POST", f"{path}/redeliver")
+    paused = api.get(f"{SUBSCRIPTIONS}/{delivery['subscription_id']}")["paused"]
+    attempts = delivery["attempt_count"]
+    while wait and not paused and not _has_ended(delivery, attempts + 1):
+        time.sleep(_POLL_SECONDS)
+        delivery = api.get(path)
+    out.data(delivery)
+    if paused:
+        out.say(f"Queued, but its subscription is paused: hookledger resume {delivery['subscription_id']}")
+    elif wait:
+        out.say(f"The answer was {_last_answer(delivery)}; the delivery is {delivery['state']}.")
+    else:
+        out.say(f"Queued. See how it went: hookledger deliveries {delivery['id']}")
+    if wait and (paused or delivery["state"] != "succeeded"):
+        raise typer.Exit(1)
+
+
+def recover(
+    api: Api,
+    out: Output,
+    subscription: SubscriptionKey,
+    since: Annotated[str, SINCE],
+    latest_only: Annotated[bool, typer.Option("--latest-only", help="Only each branch's newest.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
+) -> None:
+    """Resend a subscription's failed deliveries, and send the events that it never had."""
+    found = find_subscription(api, subscription)
+    body = {"since": since, "latest_only": latest_only, "dry_run": dry_run}
+    done = api.call("POST", f"{SUBSCRIPTIONS}/{found['id']}/recover", body)
+    out.data(done)
+    resent = count(done["resent"], "failed delivery", "failed deliveries")
+    out.say(
+        f"{'Would queue' if dry_run else 'Queued'} {resent} and {done['created']} new for {label(found)}."
+    )
+
+
+def _has_ended(delivery: Json, attempt: int) -> bool:
+    tried = delivery["attempt_count"] >= attempt and delivery["state"] != "sending"
+    return bool(tried or delivery["state"] == "failed")
+
+
+def _last_answer(delivery: Json) -> object:
+    return delivery["last_status"] or delivery["last_error_code"] or delivery["reason"]

@@ -1,0 +1,126 @@
+"""Reads the file that `apply` takes. Its entries have the API's own fields."""
+
+import tomllib
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from api.subscriptions import NewSubscription
+from api.watches import NewWatch
+from domain.decoding import describe
+from domain.errors import Invalid
+from domain.watch import SHARED
+from ops.cli.client.connection import SUBSCRIPTIONS, WATCHES, Json
+from ops.cli.client.subscriptions import BRANCH_EVENTS
+
+MAX_BYTES = 1024 * 1024
+
+
+class Kind(NamedTuple):
+    noun: str
+    path: str
+    shape: type[msgspec.Struct]
+    key: tuple[str, ...]  # the fields by which an entry is found again
+
+    def subject(self, fields: Json) -> str:
+        return f"{self.noun} {' '.join(str(fields[name] or fields['id']) for name in self.key)}"
+
+    def identity(self, fields: Json) -> tuple[Any, ...]:
+        return (self.noun, *(fields[name] for name in self.key))
+
+
+WATCH = Kind("watch", WATCHES, NewWatch, ("repo_id", "branch"))
+SUBSCRIPTION = Kind("subscription", SUBSCRIPTIONS, NewSubscription, ("name",))
+_TABLES = {"watches": WATCH, "subscriptions": SUBSCRIPTION}
+
+
+class Entry(NamedTuple):
+    kind: Kind
+    title: str
+    fields: Json
+
+
+def read_manifest(path: Path) -> tuple[list[Entry], list[str]]:
+    """The sound entries, and a message for each of the others."""
+    entries: list[Entry] = []
+    problems = []
+    for name, tables in _load(path).items():
+        if name not in _TABLES:
+            problems.append(f"{name}: is unknown; the file takes [[watches]] and [[subscriptions]]")
+        elif not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+            problems.append(f"{name}: begin each entry with [[{name}]], in double brackets")
+        else:
+            kind = _TABLES[name]
+            for number, table in enumerate(tables, 1):
+                names = " ".join(str(table[field]) for field in kind.key if field in table)
+                title = f"[[{name}]] entry {number}" + (f" ({names})" if names else "")
+                try:
+                    entries.append(Entry(kind, title, _fields(kind, table)))
+                except Invalid as error:
+                    problems.append(f"{title}: {error}")
+    return entries, problems + _contradictions(entries)
+
+
+def same(field: str, one: Any, other: Any) -> bool:
+    if field == "repository":
+        return bool(one.casefold() == other.casefold())
+    return set(one) == set(other) if field == "events" else bool(one == other)
+
+
+def _load(path: Path) -> Json:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise Invalid(f"{path}: is larger than 1 MiB")
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise Invalid(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise Invalid(f"{path}: save the file as UTF-8") from None
+    except RecursionError:
+        raise Invalid(f"{path}: is nested too deeply") from None
+    except ValueError as error:
+        raise Invalid(f"{path}: {error}") from None
+
+
+def _fields(kind: Kind, table: Json) -> Json:
+    """With the defaults filled in, so that a key taken out of the file goes back to its default."""
+    known = kind.shape.__struct_fields__
+    for name in table:
+        if name not in known:
+            choices = get_close_matches(name.lower(), known, 1) or known
+            raise Invalid(f"{name}: is not a key of a {kind.noun}; try {', '.join(choices)}")
+    for name in kind.key:
+        if name not in table:
+            raise Invalid(f"{name}: is needed, to find the {kind.noun} again")
+    defaults = {"repository": table["repo_id"]} if kind is WATCH else {"events": BRANCH_EVENTS}
+    try:
+        fields = msgspec.structs.asdict(msgspec.convert({**table, **defaults, **table}, kind.shape))
+    except msgspec.ValidationError as error:
+        raise Invalid(describe(error)) from None
+    if "paused" not in table:  # a pause by hand outlasts the next apply
+        fields.pop("paused", None)
+    return fields
+
+
+def _contradictions(entries: list[Entry]) -> list[str]:
+    problems = []
+    first: dict[tuple[Any, ...], Entry] = {}
+    for entry in entries:
+        fields = entry.fields
+        if (twin := first.setdefault(entry.kind.identity(fields), entry)) is not entry:
+            problems.append(f"{entry.title}: {' and '.join(entry.kind.key)}: the same as in {twin.title}")
+        if entry.kind is WATCH:
+            eldest = first.setdefault(("repo_id", fields["repo_id"]), entry)
+            problems += [
+                f"{entry.title}: {name}: must be as in {eldest.title}; the watches of a repo_id share it"
+                for name in SHARED
+                if not same(name, fields[name], eldest.fields[name])
+            ]
+            owner = first.setdefault(("repository", fields["repository"].casefold()), entry)
+            if owner.fields["repo_id"] != fields["repo_id"]:
+                problems.append(f"{entry.title}: repository: belongs to the repo_id of {owner.title}")
+    return problems

@@ -1,0 +1,71 @@
+"""Decides which requests, in which order, take the service from what it has to what a file says."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from domain.watch import SHARED
+from ops.cli.client.connection import Json
+from ops.cli.client.manifest import SUBSCRIPTION, WATCH, Entry, Kind, same
+
+
+class Change(NamedTuple):
+    action: str
+    subject: str
+    method: str
+    path: str
+    body: Json | None
+    fields: dict[str, tuple[Any, Any]]  # the old and new values of an update
+
+
+def plan(
+    entries: list[Entry], watches: list[Json], subscriptions: list[Json], prune: bool
+) -> tuple[list[Change], list[str]]:
+    """The changes, and what stands in their way.
+
+    Subscriptions come before watches and deletions last, so that no push meanwhile goes unheard. Only a
+    watch whose repository another repo_id takes over must go first.
+    """
+    live = [(SUBSCRIPTION, each) for each in subscriptions] + [(WATCH, each) for each in watches]
+    known = {kind.identity(each): each for kind, each in live}
+    wanted = {entry.kind.identity(entry.fields) for entry in entries}
+    repositories = {entry.fields["repo_id"]: entry for entry in entries if entry.kind is WATCH}
+    claims = {entry.fields["repository"].casefold(): entry for entry in repositories.values()}
+    doomed = {each["id"]: (kind, each) for kind, each in live if prune and kind.identity(each) not in wanted}
+    changes = list(_own_changes(SUBSCRIPTION, entries, known))
+    problems: dict[str, None] = {}
+    kept: dict[str, Json] = {}
+    for watch in watches:
+        claim = claims.get((watch["forge_name"] or watch["repository"]).casefold())
+        if not claim or claim.fields["repo_id"] == watch["repo_id"]:
+            kept.setdefault(watch["repo_id"], watch)
+        elif watch["id"] in doomed:
+            changes.append(_delete(*doomed.pop(watch["id"])))
+        else:
+            remedy = "free it in a run of its own" if watch["repo_id"] in repositories else "use --prune"
+            problems[f"{claim.title}: repository: belongs to the repo_id {watch['repo_id']}; {remedy}"] = None
+    for repo_id, entry in repositories.items():
+        if repo_id in kept:
+            shared = {name: entry.fields[name] for name in SHARED}
+            changes += _update(WATCH, f"all watches of {repo_id}", kept[repo_id], shared)
+    changes += _own_changes(WATCH, entries, known)
+    return changes + [_delete(*each) for each in doomed.values()], list(problems)
+
+
+def _own_changes(kind: Kind, entries: list[Entry], known: dict[tuple[Any, ...], Json]) -> Iterator[Change]:
+    for fields in (entry.fields for entry in entries if entry.kind is kind):
+        if current := known.get(kind.identity(fields)):
+            own = {name: value for name, value in fields.items() if kind is not WATCH or name not in SHARED}
+            yield from _update(kind, kind.subject(fields), current, own)
+        else:
+            yield Change("create", kind.subject(fields), "POST", kind.path, fields, {})
+
+
+def _update(kind: Kind, subject: str, current: Json, wanted: Json) -> Iterator[Change]:
+    body = {name: value for name, value in wanted.items() if not same(name, value, current[name])}
+    if body:
+        fields = {name: (current[name], value) for name, value in body.items()}
+        yield Change("update", subject, "PATCH", f"{kind.path}/{current['id']}", body, fields)
+
+
+def _delete(kind: Kind, current: Json) -> Change:
+    return Change("delete", kind.subject(current), "DELETE", f"{kind.path}/{current['id']}", None, {})

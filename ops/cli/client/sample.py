@@ -1,0 +1,64 @@
+"""A made-up push, so that a consumer can be tried before there is a forge."""
+
+import hmac
+import json
+from fnmatch import fnmatchcase
+from secrets import token_hex
+from typing import Annotated
+from uuid import uuid4
+
+import typer
+
+from domain.errors import Conflict, NotFound, StartupError
+from ops.cli.client.arguments import RepoId
+from ops.cli.client.connection import WATCHES, Api, Json
+from ops.cli.client.terminal import Output
+from ops.cli.client.watches import CALLBACK
+
+MARK = "feedface"  # begins every made-up commit id
+
+
+def send_push(api: Api, secret: str, repository: str, branch: str, before: str, after: str) -> Json:
+    """Calls the service as a forge does, of one commit that changes README.md."""
+    push = {
+        "ref": f"refs/heads/{branch}",
+        "before": before,
+        "after": after,
+        "commits": [{"id": after, "modified": ["README.md"]}],
+        "repository": {"full_name": repository},
+        "pusher": {"login": "hookledger"},
+    }
+    body = json.dumps(push).encode()
+    headers = {
+        "X-Forgejo-Event": "push",
+        "X-Forgejo-Delivery": str(uuid4()),
+        "X-Forgejo-Signature": hmac.digest(secret.encode(), body, "sha256").hex(),
+    }
+    return api.send("POST", CALLBACK, body, headers)
+
+
+def sample_push(
+    api: Api, out: Output, repo_id: RepoId, branch: Annotated[str, typer.Argument(help="A watched branch.")]
+) -> None:
+    """Send a made-up push, to try a consumer without a forge. It is recorded and delivered as any other."""
+    if set(branch) & set("*?["):
+        raise typer.BadParameter("give one branch, not a glob")
+    if not api.secrets:
+        raise StartupError("run this on the service's machine, where it can read the webhook secret")
+    watches = (each for each in api.items(WATCHES, repo_id=repo_id) if each["repo_id"] == repo_id)
+    watch = next((each for each in watches if fnmatchcase(branch, each["branch"])), None)
+    if not watch:
+        raise NotFound(f"no watch of {repo_id} covers {branch}; add one with `hookledger watch`")
+    recorded = next(api.items("/api/branches", repo_id=repo_id, branch=branch), {}).get("head")
+    if watch["remote_url"] or (recorded and not recorded.startswith(MARK)):
+        raise Conflict(
+            "this branch has a remote or real pushes, and a made-up commit would break its chain of events; "
+            "use `hookledger redeliver` or `recover` to send a real one"
+        )
+    secret = api.secrets.resolve(watch["secret_ref"] or "forgejo-webhook")[0]
+    repository, after = watch["forge_name"] or watch["repository"], MARK + token_hex(16)
+    answer = send_push(api, secret, repository, branch, recorded or "0" * 40, after)
+    out.data(answer)
+    out.say(f"The push was {answer['outcome']}. See where it went: hookledger trace {after[:16]}")
+    if answer["outcome"] != "recorded":
+        raise typer.Exit(1)
