@@ -1,5 +1,17 @@
+from typing import Annotated
+
 import typer
 
 
 def register(app: typer.Typer) -> None:
-    """Adds `demo`."""
+    app.command()(demo)
+
+
+def demo(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The console's port; 0 takes a free one.")] = 0,
+    exit_after: Annotated[bool, typer.Option("--exit", help="Stop after playing.")] = False,
+) -> None:
+    """Play a push, a retry, a lost webhook and an incident through a scratch service on loopback."""
+    from ops.demo.stage import run
+
+    run(port, exit_after)

@@ -1,0 +1,1 @@
+"""`hookledger demo`: the real service on a scratch folder, among stand-ins for its peers."""
