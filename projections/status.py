@@ -45,7 +45,8 @@ _CLUSTER = """
     SELECT now(), (SELECT coalesce(max(notification_id), 0) FROM stored_events),
            ARRAY(SELECT id FROM nodes WHERE alive_until >= now() ORDER BY id),
            (SELECT count(*) FROM incidents WHERE state = 'firing'),
-           (SELECT count(*) FROM notifications WHERE state = 'failed' AND ended_at > now() - interval '7 days')
+           (SELECT count(*) FROM notifications
+            WHERE state = 'failed' AND ended_at > now() - interval '7 days')
 """
 
 

@@ -40,9 +40,9 @@ def moment(field: str, text: str) -> datetime:
     """A browser's date and time has no zone. The console says UTC beside every such field."""
     try:
         parsed = datetime.fromisoformat(text)
-    except ValueError:
+        return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
         raise Invalid(f"{field}: give a date and time such as 2030-01-31T09:00") from None
-    return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
 
 
 def without_secrets(fields: Mapping[str, Any], context: Context) -> dict[str, Any]:

@@ -87,6 +87,7 @@ def test_a_new_user_gets_from_empty_pages_to_a_recovered_delivery(serve, consume
     browser.open("/console/subscriptions/new")
     page = browser.press("Subscribe", url="http://me:pasted-1@127.0.0.1/", name="ci", secret_ref="pasted-2")
     assert (page.status, "pasted" in page.response.text) == (422, False)
+    assert page.text.count("Emptied, in case it held a secret") == 2
     assert "secret_ref:" in page.text and page.form("Subscribe").fields["name"] == ["ci"]
     assert "Created." in browser.press("Subscribe", url=f" {consumer.url} ", secret_ref="nomadcode").text
     subscription = browser.page.url.partition("?")[0]
@@ -145,6 +146,7 @@ def test_a_new_user_gets_from_empty_pages_to_a_recovered_delivery(serve, consume
         "/console/trace?key=a%00b": 404,
         "/console/deliveries?state=lost": 422,
         "/console/log?since=yesterday": 422,
+        "/console/log?since=9999-12-31T23:59-05:00": 422,
         "/console/branch?repo_id=a%00&branch=b": 422,
         "/console/branch": 422,
         "/?period=ever": 422,
