@@ -136,6 +136,5 @@ def _identify(
     key = seen.forge_key
     for watch in watches:
         if key and (watch.forge_key != key or watch.forge_name != seen.full_name):
-            tx.record(
-                tx.get(Watch, watch.id), RepositoryIdentified(watch.repo_id, key, seen.full_name), cause
-            )
+            fact = RepositoryIdentified(watch.repo_id, key, seen.full_name)
+            tx.record(tx.get(Watch, watch.id), fact, cause, watch.correlation_id)

@@ -10,6 +10,7 @@ from domain.announcement import Announcement
 
 MAX_CHANGED_FILES = 1000
 MAX_COMMITS = 100
+MAX_NAME_BYTES = 1024  # the log indexes names, and an index entry is small
 
 Source = Literal["webhook", "poll", "reconcile"]
 

@@ -5,13 +5,12 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from domain.branch import MAX_CHANGED_FILES, MAX_COMMITS, ChangedFile, is_zero
+from domain.branch import MAX_CHANGED_FILES, MAX_COMMITS, MAX_NAME_BYTES, ChangedFile, is_zero
 from domain.decoding import decode_json, has_control_characters
 from domain.errors import Malformed
 
 _REVISION = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
 _NEW_BRANCH_COUNT_STOPS_AT = 10  # a forge lists, and counts, no more commits of a new branch
-_MAX_NAME_BYTES = 1024
 
 _Text = Annotated[str, Meta(max_length=1024)]
 _Paths = list[Annotated[str, Meta(max_length=4096)]] | None
@@ -94,8 +93,8 @@ def parse_callback(event: str, body: bytes) -> Callback:
     for field, text in (("ref", callback.ref), ("repository.full_name", name)):
         if text and has_control_characters(text):
             raise Malformed(f"{field}: holds a NUL or another control character")
-        if text and len(text.encode()) > _MAX_NAME_BYTES:
-            raise Malformed(f"{field}: is longer than {_MAX_NAME_BYTES} bytes")
+        if text and len(text.encode()) > MAX_NAME_BYTES:
+            raise Malformed(f"{field}: is longer than {MAX_NAME_BYTES} bytes")
     if callback.branch == "":
         raise Malformed("ref: names no branch")
     return callback

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from domain.branch import MAX_COMMITS, Branch
+from domain.branch import MAX_COMMITS, MAX_NAME_BYTES, Branch
+from domain.decoding import has_control_characters
 from domain.drift import Drift, Move
 from domain.push import Decision
 from domain.receipt import Claim
@@ -15,7 +16,7 @@ from domain.settings import GitSettings
 
 # Of one scan, which holds the log's lock while it records them. Another follows at once for the rest.
 MAX_MOVES = 100
-MAX_NOTES_AND_DELETIONS = 5000
+MAX_NOTES_AND_DELETIONS = 1000
 
 
 class Doubt(Struct, frozen=True):
@@ -60,7 +61,7 @@ def plan(known: Known, heads: Mapping[str, str]) -> Plan:
     notes, moves, deletions = {}, {}, {}
     changed = {name for name in (*heads, *known.branches) if heads.get(name) != known.head(name)}
     for name in [*known.claims, *sorted(changed - known.claims.keys())]:
-        if not _covers(known.patterns, name):
+        if not _covers(known.patterns, name) or not _can_be_recorded(name):
             continue
         before, actual, claims = known.head(name), heads.get(name), known.claims.get(name, ())
         if actual and known.is_first_sight(name):
@@ -122,6 +123,10 @@ def second_look_at(doubt: Doubt, waits: GitSettings) -> datetime:
 
 def _covers(patterns: Sequence[str] | set[str], name: str) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _can_be_recorded(name: str) -> bool:
+    return len(name.encode()) <= MAX_NAME_BYTES and not has_control_characters(name)
 
 
 def _may_be_lag(drift: Drift, seen_before: bool) -> bool:

@@ -50,12 +50,14 @@ class ScanCounts(NamedTuple):
     failures: int  # of all the scans of today's remotes
 
 
-def request(tx: Transaction, repo_ids: Collection[str]) -> None:
+def request(tx: Transaction, repo_ids: Collection[str]) -> datetime | None:
+    """When the first of them that is not being scanned is now due."""
     sql = """
         UPDATE scans SET due_at = least(due_at, greatest($2, started_at + $3::interval))
-        WHERE repo_id = ANY($1::text[])
+        WHERE repo_id = ANY($1::text[]) RETURNING due_at, node
     """
-    tx.query(sql, list(repo_ids), tx.now, MIN_GAP)
+    rows = tx.query(sql, list(repo_ids), tx.now, MIN_GAP)
+    return min((due for due, node in rows if node is None), default=None)
 
 
 def add(tx: Transaction, repo_id: str) -> None:

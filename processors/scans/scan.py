@@ -58,9 +58,11 @@ class Scan:
         doubts: dict[str, Doubt] = {}
         scanned = self.known.patterns
         if busy:
+            position = tx.position
             left = self._record(tx, plan, drifts, doubts)
             if left or not plan.whole:
-                times.append(tx.now)
+                stuck = not left and tx.position == position  # all that it had room for is still in doubt
+                times.append(tx.now + timedelta(seconds=1 if stuck else 0))
             if not plan.whole or any(self.known.is_first_sight(name) for name in left):
                 scanned = self.known.scanned
             times += [second_look_at(doubt, self.waits) for doubt in doubts.values()]

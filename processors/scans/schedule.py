@@ -45,8 +45,7 @@ class Schedule:
         """A scan has freed its place, and its remote is next `due` then."""
         if self._behind:
             self.check_now()
-        elif due and self._check_at:
-            self._check_at = min(self._check_at, due)
+        self._check_by(due)
 
     def follow_watch(self, tx: Transaction, event: Event[Any]) -> None:
         fact, index = event.data, self._watches.current(tx)
@@ -74,10 +73,10 @@ class Schedule:
         self._restore(tx, index)
         asked = {str(e.data.repo_id) for e in tx.events if type(e.data) is WebhookReceived and e.data.scan}
         if asked:
-            scans.request(tx, asked)
+            self._check_by(scans.request(tx, asked))
         if self.draining:
             return
-        if asked or self._check_at is None or self._check_at <= tx.now:
+        if self._check_at is None or self._check_at <= tx.now:
             if leases := scans.lease(tx, self._waits.max_scans, SLOW_AFTER, MAX_RUNNING):
                 tx.after_commit(partial(self._launch, begin(tx, leases, self._watches, self._waits)))
             due = scans.earliest_due(tx)
@@ -85,6 +84,10 @@ class Schedule:
             self._behind = due is not None and due <= tx.now
             self._check_at = due if due and tx.now < due < soon else soon
         tx.wake_at(self._check_at)
+
+    def _check_by(self, due: datetime | None) -> None:
+        if due and self._check_at:
+            self._check_at = min(self._check_at, due)
 
     def _restore(self, tx: Transaction, index: WatchIndex) -> None:
         if self._restore_at is None or self._restore_at <= tx.now:

@@ -45,6 +45,10 @@ def test_only_watched_branches_that_differ_are_examined():
     assert plan(known({"old": "a"}, patterns=("main",)), {"a/main": "b", "Main": "b"}) == ({}, {}, True)
 
 
+def test_a_name_that_the_log_cannot_hold_stops_no_other_branch():
+    assert list(plan(known({}), dict.fromkeys(("\u00e9" * 513, "a\0b", "main"), "a")).moves) == ["main"]
+
+
 def test_a_first_scan_notes_only_branches_that_have_no_head_and_no_claim():
     recorded = known({"known": "a", "deleted": "000"}, [claim("a", "b")], scanned=())
     notes, moves, _ = plan(recorded, dict.fromkeys(("known", "deleted", "main", "new"), "b"))
