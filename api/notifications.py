@@ -15,6 +15,8 @@ from domain.incidents.mailing import is_superseded
 from domain.incidents.notification import MailAttempt, MailState, Notification, NotificationResent, Recipient
 from eventlog.transaction import Transaction
 from projections.events import Moment
+from projections.incident_queue import queue_behind_last_outage
+from projections.incidents import later_outages
 from projections.notifications import NotificationQuery, list_notifications
 from projections.paging import Page, existing, one
 
@@ -66,7 +68,7 @@ class Notifications:
             if mail.state != "failed":
                 raise Conflict(f"the notification is {mail.state}; only a failed one can be resent")
             if not _resend(tx, mail):
-                raise Conflict("a later mail of the incident has taken this one's place")
+                raise Conflict("a later mail about the alert has taken this one's place")
             return notification_view(mail)
 
         return await self._context.writer.submit(request, actor)
@@ -111,9 +113,9 @@ def _resend_each(ids: Sequence[str], tx: Transaction) -> list[bool]:
 
 def _resend(tx: Transaction, mail: Notification) -> bool:
     incident = tx.get(Incident, mail.incident_id)
-    if is_superseded(incident, mail.id, mail.addresses("failed")):
+    if is_superseded(incident, mail.id, mail.addresses("failed"), later_outages(tx, incident)):
         return False
     reopened = tx.record(incident, MailReopened(mail.id), mail)
-    first = next(each for each in incident.mails if each.state == "open")
-    tx.record(mail, NotificationResent(waits_its_turn=first.id != mail.id), reopened)
+    waits = incident.open_mails()[0].id != mail.id or queue_behind_last_outage(tx, incident, mail)
+    tx.record(mail, NotificationResent(waits_its_turn=waits), reopened)
     return True

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from domain.incidents.facts import IncidentAwaited
 from domain.incidents.incident import Incident
 from domain.incidents.notification import Notification
 from eventlog.reader import Reader
 from eventlog.transaction import Transaction
 
-_TAKEN = """
-    (SELECT count(*) FROM incidents WHERE node IS NOT NULL)
-    + (SELECT count(*) FROM notifications WHERE node IS NOT NULL)
-"""
-_SURVEY = f"""
-    SELECT {_TAKEN}, least(
+Work = Incident | Notification
+
+_SURVEY = """
+    SELECT ARRAY(
+        SELECT id::text FROM incidents WHERE node IS NOT NULL
+        UNION ALL SELECT id::text FROM notifications WHERE node IS NOT NULL
+    ), least(
         (SELECT due_at FROM incidents WHERE due_at IS NOT NULL ORDER BY priority, due_at LIMIT 1),
         (SELECT min(due_at) FROM notifications WHERE due_at IS NOT NULL)
     )
@@ -25,26 +27,45 @@ _DUE = """
         UNION ALL SELECT true, id, priority, due_at, position FROM notifications WHERE due_at <= $2
     ) due ORDER BY priority, due_at, position LIMIT $1
 """
-_DEPTH = f"""
-    SELECT {_TAKEN},
+_DEPTH = """
+    SELECT (SELECT count(*) FROM incidents WHERE node IS NOT NULL)
+        + (SELECT count(*) FROM notifications WHERE node IS NOT NULL),
         (SELECT count(*) FROM incidents WHERE due_at IS NOT NULL)
         + (SELECT count(*) FROM notifications WHERE due_at <= now())
 """
 _ORPHANED = "SELECT id::text, doc::text FROM {} WHERE node IS NOT NULL AND node <> ALL($1::text[])"
 
 
-def survey(tx: Transaction) -> tuple[int, datetime | None]:
-    """How many places are taken, on all nodes, and when more work is due."""
+def survey(tx: Transaction) -> tuple[set[str], datetime | None]:
+    """What holds a place, on any node, and when more work is due."""
     [(taken, due_at)] = tx.query(_SURVEY)
-    return taken, due_at
+    return set(taken), due_at
 
 
-def due(tx: Transaction, count: int) -> list[Incident | Notification]:
+def due(tx: Transaction, count: int) -> list[Work]:
     """The work that has the best claim to `count` free places."""
     rows = tx.query(_DUE, count, tx.now)
     mails = tx.load(Notification, [id for is_mail, id in rows if is_mail])
     incidents = tx.load(Incident, [id for is_mail, id in rows if not is_mail])
+    tx.load(Incident, [incident.follows for incident in incidents if incident.follows])
     return [*mails, *incidents]
+
+
+def queue_behind_last_outage(tx: Transaction, incident: Incident, mail: Notification) -> bool:
+    """Whether the mail must wait, lest an old all-clear arrive after it. If so, that outage will start it.
+
+    It does not wait behind a mail that someone already has: one full mailbox would delay everyone's news.
+    """
+    if incident.follows is None:
+        return False
+    last = tx.get(Incident, incident.follows)
+    ahead = last.open_mails()
+    shared = any(set(each.recipients) & set(mail.letter.recipients) for each in ahead)
+    if not (last.backlog or (shared and not tx.get(Notification, ahead[0].id).reached)):
+        return False
+    if last.awaited_by is None:
+        tx.record(last, IncidentAwaited(incident.id), mail, correlation_id=last.id)
+    return last.awaited_by == incident.id
 
 
 def orphaned(tx: Transaction, live_nodes: Sequence[str]) -> tuple[list[Incident], list[Notification]]:

@@ -78,6 +78,11 @@ _TOUCHED_BY = """
         ) of_key
     ))
 """
+_LATER = """
+    SELECT id::text, doc::text FROM (
+        SELECT * FROM incidents WHERE key = $1 ORDER BY closed_at DESC LIMIT 10
+    ) latest WHERE position > $2
+"""
 _COUNT_FIRING = "SELECT count(*) FROM incidents WHERE state = 'firing' AND heard_at > $1"
 
 
@@ -92,6 +97,11 @@ def touched_by(tx: Transaction, body: Body, echo_seconds: float) -> list[Inciden
     return tx.select(
         Incident, _TOUCHED_BY, alerts, body.group, keys, tx.now - timedelta(seconds=echo_seconds)
     )
+
+
+def later_outages(tx: Transaction, incident: Incident) -> list[Incident]:
+    """The last few incidents with the same labels that began after this one."""
+    return [] if incident.is_open else tx.select(Incident, _LATER, incident.key, incident.position)
 
 
 def count_firing(tx: Transaction, stale_seconds: float) -> int:

@@ -30,8 +30,9 @@ class AlertsObserved(Fact, frozen=True):
     due: Trigger | None
     alerts: tuple[Alert, ...] = ()
     omitted: tuple[str, ...] = ()
-    key: str | None = None  # these two only where the incident begins
+    key: str | None = None  # these three only where the incident begins
     labels: Labels | None = None
+    follows: str | None = None  # the incident of the outage before
 
 
 class AlertsIgnored(Fact, frozen=True):
@@ -92,6 +93,14 @@ class MailReopened(Fact, frozen=True):
     topic = "incident.mail.reopened"
 
     notification_id: str
+
+
+class IncidentAwaited(Fact, frozen=True):
+    """A mail of the next outage waits until this incident's have gone."""
+
+    topic = "incident.awaited"
+
+    by: str
 
 
 class IncidentLapsed(Fact, frozen=True):

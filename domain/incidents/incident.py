@@ -87,6 +87,7 @@ class Incident(Aggregate):
         f.MailSuppressed,
         f.MailSettled,
         f.MailReopened,
+        f.IncidentAwaited,
         f.IncidentLapsed,
         f.IncidentOpened,
         f.IncidentUpdated,
@@ -111,6 +112,8 @@ class Incident(Aggregate):
     explained: Diagnosis | None = None  # the last one that found a cause
     mails: list[Reservation] = field(default_factory=list)
     announced: Announced | None = None
+    follows: str | None = None  # these two: the outages before and after
+    awaited_by: str | None = None
 
     @property
     def is_open(self) -> bool:
@@ -131,6 +134,9 @@ class Incident(Aggregate):
 
     def firing(self) -> dict[str, Tracked]:
         return {key: alert for key, alert in self.alerts.items() if alert.status == "firing"}
+
+    def open_mails(self) -> list[Reservation]:
+        return [mail for mail in self.mails if mail.state == "open"]
 
     def failed_mails(self, kind: f.MailKind, recipients: Sequence[str]) -> list[Reservation]:
         """Those that a new mail of this kind to these recipients takes the place of."""
@@ -177,6 +183,8 @@ class Incident(Aggregate):
                 self._mark(fact.notification_id, "sent" if fact.reached else "failed")
             case f.MailReopened():
                 self._mark(fact.notification_id, "open")
+            case f.IncidentAwaited():
+                self.awaited_by = fact.by
             case f.IncidentLapsed():
                 self._omit(fact.omitted)
                 self.state, self.closed_at, self.ended_at = "lapsed", now, now
@@ -190,7 +198,7 @@ class Incident(Aggregate):
     def _observe(self, fact: f.AlertsObserved, event: Event[Any]) -> None:
         now = event.created_at
         if fact.key is not None:
-            self.key, self.labels = fact.key, fact.labels or {}
+            self.key, self.labels, self.follows = fact.key, fact.labels or {}, fact.follows
             began = [alert for alert in fact.alerts if alert.status == "firing"] or fact.alerts
             self.started_at = min(alert.starts_at for alert in began)
             self.rank, self.severity = min((alert.rank, alert.severity) for alert in began)

@@ -41,6 +41,7 @@ class Intake:
         self._holders = {key: incident.id for incident in oldest_first for key in incident.alerts}
         self._open = {id: incident for id, incident in self._known.items() if incident.is_open}
         self._ended: dict[str, list[Incident]] = defaultdict(list)
+        self._latest = {incident.key: incident.id for incident in oldest_first}
         for incident in self._known.values():
             if not incident.is_open:
                 self._ended[incident.key].append(incident)
@@ -58,16 +59,17 @@ class Intake:
                 lapsed = self._open.pop(id)
                 self.growth -= not self._is_stale(lapsed)
                 self.facts.append((id, f.IncidentLapsed("fired_again", tuple(lapsed.firing()))))
-        addressed = self._by_incident()
-        for id, notices in addressed.items():
+        continued = set()
+        for id, notices in self._by_incident().items():
             incident = self._open.get(id)
             alerts = self._sift(incident, notices)
             if incident and alerts:
                 self._continue(incident, alerts)
+                continued.add(id)
             elif alerts:
                 self._begin(id, notices[0], alerts)
         for id, incident in self._open.items():
-            if id not in addressed and (omitted := self._omitted(incident)):
+            if id not in continued and (omitted := self._omitted(incident)):
                 left = [(a.rank, a.severity) for key, a in incident.firing().items() if key not in omitted]
                 changed = left and min(left)[1] != incident.severity
                 self._observe(id, "news" if changed else None, (), omitted)
@@ -156,6 +158,7 @@ class Intake:
             _trimmed(alerts),
             key=notice.incident_key,
             labels=notice.incident_labels,
+            follows=self._latest.get(notice.incident_key),
         )
         self.facts.append((id, fact))
 

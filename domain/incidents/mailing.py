@@ -73,13 +73,27 @@ def announce_lapse(incident: Incident) -> Iterator[Fact]:
         yield from _announce(incident, incident.situation(), "lapsed")
 
 
-def is_superseded(incident: Incident, notification_id: str, recipients: Sequence[str]) -> bool:
-    """Whether a failed mail was reserved anew, or all who missed it have since had a later one."""
+def is_superseded(
+    incident: Incident, notification_id: str, recipients: Sequence[str], later: Sequence[Incident] = ()
+) -> bool:
+    """Whether a failed mail would now mislead those who missed it. `later` are the outages since.
+
+    It would if it was reserved anew, if a later mail is sent or on its way to all of them, or if it
+    tells of an outage whose all-clear they can no longer get after it.
+    """
     ids = [mail.id for mail in incident.mails]
     if notification_id not in ids:
         return True
-    later = incident.mails[ids.index(notification_id) + 1 :]
-    return set(recipients) <= {each for mail in later if mail.state == "sent" for each in mail.recipients}
+    since = incident.mails[ids.index(notification_id) + 1 :]
+    all_clears = [mail for mail in since if mail.kind == "resolved"]
+    if all_clears and not _cover([mail for mail in all_clears if mail.state == "failed"], recipients):
+        return True
+    since += [mail for outage in later for mail in outage.mails]
+    return _cover([mail for mail in since if mail.state != "failed"], recipients)
+
+
+def _cover(mails: Sequence[Reservation], recipients: Sequence[str]) -> bool:
+    return set(recipients) <= {each for mail in mails for each in mail.recipients}
 
 
 def _routed(situation: Situation, settings: NotificationSettings) -> list[str]:

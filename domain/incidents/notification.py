@@ -93,7 +93,7 @@ class NotificationExpired(Fact, frozen=True):
 class NotificationResent(Fact, frozen=True):
     topic = "notification.resent"
 
-    waits_its_turn: bool = False  # an earlier mail of the incident is still pending
+    waits_its_turn: bool = False  # an earlier mail about the alert is still pending
 
 
 class MailAttempt(Struct, frozen=True):

@@ -50,9 +50,13 @@ class Diagnoser:
             )
         else:
             claim = tx.record(incident, DiagnosisStarted(tx.node), _as_cause(incident, cause))
-            self._tasks.after_commit(tx, self._diagnose, incident.id, claim.id, situation, tx.now)
+            self._tasks.after_commit(
+                tx, self._diagnose, incident.id, incident.follows, claim.id, situation, tx.now
+            )
 
-    async def _diagnose(self, id: str, claim: str, situation: Situation, now: datetime) -> None:
+    async def _diagnose(
+        self, id: str, follows: str | None, claim: str, situation: Situation, now: datetime
+    ) -> None:
         result: Result
         try:
             await self._tasks.turn()
@@ -62,7 +66,8 @@ class Diagnoser:
         except Exception:
             logger.exception("incident %s: the diagnosis met a fault of ours", id)
             result = self._rules.undetermined(situation.severity), None
-        self._writer.post(partial(self._finish, id, claim, result), ACTOR, ((Incident, id),))
+        needs = [(Incident, each) for each in (id, follows) if each]
+        self._writer.post(partial(self._finish, id, claim, result), ACTOR, needs)
 
     def _finish(self, id: str, claim: str, result: Result, tx: Transaction) -> None:
         incident = tx.get(Incident, id)

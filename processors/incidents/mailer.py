@@ -2,6 +2,7 @@
 
 A mail is started by whatever frees its way: the diagnosis that reserved it, or the end of the mail before.
 It inherits that one's place in the queue. Only a retry or a resend has to find a place of its own.
+The mails of an alert's next outage take their turn in the same way.
 """
 
 import logging
@@ -19,6 +20,7 @@ from processors.incidents.tasks import ACTOR, Tasks
 from processors.mail.message import compose
 from processors.mail.report import Reporter
 from processors.mail.smtp import Relay
+from projections.incident_queue import queue_behind_last_outage
 
 logger = logging.getLogger(__name__)
 
@@ -37,9 +39,16 @@ class Mailer:
 
     def start_next(self, tx: Transaction, incident: Incident, evidence: Evidence | None = None) -> None:
         """`evidence` saves a read, where the caller has just recorded it."""
-        first = next((mail for mail in incident.mails if mail.state == "open"), None)
-        if first and (mail := tx.get(Notification, first.id)).awaits_its_turn:
-            self.start(tx, mail, evidence if first.diagnosis == incident.diagnosis else None)
+        if not self._start_first(tx, incident, evidence) and incident.awaited_by:
+            self._start_first(tx, tx.get(Incident, incident.awaited_by), None)
+
+    def _start_first(self, tx: Transaction, incident: Incident, evidence: Evidence | None) -> bool:
+        for first in incident.open_mails()[:1]:
+            mail = tx.get(Notification, first.id)
+            if mail.awaits_its_turn and not queue_behind_last_outage(tx, incident, mail):
+                self.start(tx, mail, evidence if first.diagnosis == incident.diagnosis else None)
+                return True
+        return False
 
     def start(self, tx: Transaction, mail: Notification, evidence: Evidence | None = None) -> None:
         fact = mail.start(tx.node, self._settings, tx.now)
@@ -83,6 +92,8 @@ class Mailer:
             tx.record(mail, mail.finish(failures, self._settings, tx.now), mail)
             if mail.state != "pending":
                 self._settle(tx, mail)
+            elif mail.reached:
+                self.start_next(tx, tx.get(Incident, mail.incident_id))
 
     def _settle(self, tx: Transaction, mail: Notification) -> None:
         incident = tx.get(Incident, mail.incident_id)

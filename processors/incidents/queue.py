@@ -1,13 +1,12 @@
 """Gives the free places of the one work queue to the diagnoses and mails that are due.
 
 Places are counted under the log's lock, so `queue_capacity` holds over all nodes together. The policy
-asks the database only when something may have changed: this batch touched an incident or a mail, a
-retry fell due, or another node wrote (which drops the memo).
+follows this node's own events in a memo, and asks the database only when work has had to wait or
+another node wrote (which drops the memo).
 """
 
 import asyncio
 from collections.abc import Sequence
-from datetime import datetime
 
 from domain.incidents.facts import DiagnosisInterrupted
 from domain.incidents.incident import Incident
@@ -18,13 +17,18 @@ from processors.incidents.diagnoser import Diagnoser
 from processors.incidents.mailer import Mailer
 from processors.incidents.tasks import ACTOR, Tasks
 from projections import incident_queue
+from projections.incident_queue import Work
 
 
 class _Outlook:
-    """When there is next both work and a place for it, unless something changes first."""
+    """What holds a place, and a time before which none of the waiting work is due."""
 
     def __init__(self, tx: Transaction) -> None:
-        self.look_at: datetime | None = tx.now
+        self.taken, self.due_at = incident_queue.survey(tx)
+
+    def count_places(self, touched: Sequence[Work]) -> None:
+        self.taken -= {work.id for work in touched}
+        self.taken |= {work.id for work in touched if work.node}
 
 
 class WorkQueue:
@@ -56,20 +60,29 @@ class WorkQueue:
         if self._draining:
             return
         outlook = tx.memo(_Outlook)
-        touched = any(tx.touched(kind) for kind in (Incident, Notification))
-        if touched or (outlook.look_at and outlook.look_at <= tx.now):
-            free, due_at = self._survey(tx)
-            if due_at and due_at <= tx.now:
-                for work in incident_queue.due(tx, free):
-                    if isinstance(work, Notification):
-                        self._mailer.start(tx, work)
-                    else:
-                        self._diagnoser.start(tx, work)
-                _, due_at = self._survey(tx)
-            outlook.look_at = due_at
-        if outlook.look_at:
-            tx.wake_at(outlook.look_at)
+        outlook.count_places(_touched(tx))
+        if (free := self._capacity - len(outlook.taken)) > 0:
+            for work in _choose(tx, outlook, free):
+                if isinstance(work, Notification):
+                    self._mailer.start(tx, work)
+                else:
+                    self._diagnoser.start(tx, work)
+        touched = _touched(tx)
+        outlook.count_places(touched)
+        times = [outlook.due_at, *(work.due_at for work in touched)]
+        outlook.due_at = min(filter(None, times), default=None)
+        if outlook.due_at and len(outlook.taken) < self._capacity:
+            tx.wake_at(outlook.due_at)
 
-    def _survey(self, tx: Transaction) -> tuple[int, datetime | None]:
-        taken, due_at = incident_queue.survey(tx)
-        return self._capacity - taken, due_at if taken < self._capacity else None
+
+def _touched(tx: Transaction) -> list[Work]:
+    return [*tx.touched(Notification), *tx.touched(Incident)]
+
+
+def _choose(tx: Transaction, outlook: _Outlook, free: int) -> list[Work]:
+    fresh = [work for work in _touched(tx) if work.due_at and work.due_at <= tx.now]
+    if len(fresh) <= free and not (outlook.due_at and outlook.due_at <= tx.now):
+        return fresh
+    chosen = incident_queue.due(tx, free)
+    outlook.due_at = tx.now if chosen else incident_queue.survey(tx)[1]
+    return chosen

@@ -3,7 +3,7 @@
 import json
 import socket
 import threading
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import psycopg
 
@@ -114,6 +114,49 @@ def test_after_a_relays_outage_a_resend_gives_each_mail_once_and_in_order(serve)
         post(service, resolved())
         settled(service)
     assert [mail.kind for mail in mailbox.mails] == ["firing", "resolved"]
+
+
+def test_old_all_clear_never_arrives_after_the_next_outages_mail(serve):
+    route = f'routes = [{{ match = {{ team = "two" }}, recipients = ["{A}", "{B}"] }}]'
+    again = BEGAN + timedelta(minutes=5)
+    with Mailbox() as mailbox:
+        service = serve(mail_settings(mailbox, "backoff_seconds = [0.2]", "max_attempts = 100", route))
+
+        def flap(instance, **labels):
+            for alert in (firing, resolved):
+                post(service, alert(instance=instance, **labels))
+            post(service, firing(again, instance=instance, **labels))
+
+        def arrived(instance):
+            return [mail.kind for mail in mailbox.mails if mail.subject.endswith(instance)]
+
+        def resend():
+            return service.call("POST", "/api/notifications/resend", since=BEGAN.isoformat())
+
+        mailbox.always("mail", "451 later")
+        flap("retried")
+        eventually(lambda: len(service.events("incident.opened")) == 2)  # subscribers do not wait
+        mailbox.always("mail", None)
+        settled(service)
+        assert arrived("retried") == ["firing", "resolved", "firing"]
+
+        mailbox.always("mail", "550 no")
+        flap("resent")
+        settled(service)
+        mailbox.always("mail", None)
+        assert resend() == {"resent": 3, "superseded": 0}
+        settled(service)
+        assert arrived("resent") == ["firing", "resolved", "firing"]
+
+        mailbox.script("mail", None, "550 no")
+        flap("overtaken")
+        settled(service)
+        assert resend() == {"resent": 0, "superseded": 1}
+        assert arrived("overtaken") == ["firing", "firing"]
+
+        mailbox.always(f"rcpt {B}", "452 mailbox full")
+        flap("one full mailbox", team="two")
+        eventually(lambda: arrived("one full mailbox") == ["firing", "firing"], 15)
 
 
 def test_kill_at_every_step_loses_no_mail(serve):

@@ -117,11 +117,13 @@ def test_mail_that_reached_nobody_is_reserved_again_by_the_next_repeat():
     assert len(desk.of(f.IncidentResolved)) == 1
 
 
-def test_failed_firing_mail_is_superseded_once_the_all_clear_is_sent():
+def test_failed_firing_mail_is_superseded_unless_the_all_clear_failed_too():
     desk = diagnosed("heap")
     desk.settle(reached=False)
     desk.post(resolved())
     failed = desk.incident.mails[0].id
+    assert is_superseded(desk.incident, failed, [ONCALL])
+    desk.settle(reached=False)
     assert not is_superseded(desk.incident, failed, [ONCALL])
     desk.settle(reached=True)
     assert is_superseded(desk.incident, failed, [ONCALL])
@@ -137,3 +139,27 @@ def test_subscribers_hear_of_every_material_change_and_no_other():
         ("incident.updated", 3),
         ("incident.resolved", 4),
     ]
+
+
+def test_failed_firing_mail_is_superseded_for_someone_whom_the_all_clear_passed_over():
+    desk = diagnosed("heap", routes=(Route((PAGER,), {"severity": "critical"}),))
+    desk.post(firing(severity="critical"))
+    desk.settle(reached=False, index=0)
+    desk.settle(reached=False)
+    desk.post(resolved(severity="critical"))
+    assert desk.letters[-1].recipients == (PAGER,)
+    for reached in (False, True):
+        desk.settle(reached)
+        assert is_superseded(desk.incident, desk.incident.mails[0].id, [ONCALL])
+
+
+def test_failed_all_clear_is_superseded_by_the_next_outages_mail():
+    desk = diagnosed("heap")
+    desk.post(resolved())
+    desk.settle(reached=False)
+    desk.post(firing(BEGAN + timedelta(minutes=5)))
+    first, second = desk.incidents.values()
+    assert second.follows == first.id
+    assert is_superseded(first, first.mails[-1].id, [ONCALL], [second])
+    desk.settle(reached=False)
+    assert not is_superseded(first, first.mails[-1].id, [ONCALL], [second])
