@@ -7,7 +7,8 @@ import resource
 import signal
 import socket
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import uvloop
@@ -22,8 +23,6 @@ from ops.wiring import catalogue, running
 
 logger = logging.getLogger(__name__)
 
-ADDRESS_FILE = "address"  # in the data folder: where the commands on this machine find the service
-
 _OPEN_FILES = 16384
 _WATCH_CLUSTER_SECONDS = 2
 
@@ -34,10 +33,22 @@ def serve(settings: Settings, address: str, data_dir: Path, database_url: str | 
     secrets = SecretStore(data_dir, settings.refs())
     with listen(address) as listener, database(database_url, data_dir) as (url, cluster):
         prepare(url, catalogue(), secrets)
-        with suppress(OSError):  # a convenience; the data folder may be read-only
-            data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (data_dir / ADDRESS_FILE).write_text(url_of(listener) + "\n")
-        uvloop.run(_run(url, settings, secrets, data_dir, listener, cluster))
+        with _published(data_dir / "address", url_of(listener)):
+            uvloop.run(_run(url, settings, secrets, data_dir, listener, cluster))
+
+
+@contextmanager
+def _published(file: Path, url: str) -> Iterator[None]:
+    """Tells the commands on this machine where to send the token, unless the data folder is read-only."""
+    with suppress(OSError):
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file.write_text(f"{url}\n")
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            if file.read_text().strip() == url:
+                file.write_text("")
 
 
 async def _run(

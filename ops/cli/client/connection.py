@@ -100,12 +100,14 @@ def segment(text: str) -> str:
 def connect(url: str | None, data_dir: Path) -> Api:
     """The data folder's token goes only to the address that the same folder names."""
     own = _own_address(data_dir)
-    if not url and not own:
+    if not url and own == "":
+        raise Unavailable(f"the service of {data_dir} is not running; start `hookledger serve`")
+    if not (given := url or own):
         raise StartupError(
             f"found no service's address in {data_dir}. Start `hookledger serve`, give its --data-dir "
             "(as a user who may read it), or set HOOKLEDGER_URL and HOOKLEDGER_TOKEN"
         )
-    target = _checked(url or own)
+    target = _checked(given)
     secrets = None
     if own and target in (own, own.replace("//127.0.0.1:", "//localhost:")):
         target, secrets = own, SecretStore(data_dir)
@@ -121,11 +123,12 @@ def connect(url: str | None, data_dir: Path) -> Api:
     return Api(target, token, secrets)
 
 
-def _own_address(data_dir: Path) -> str:
+def _own_address(data_dir: Path) -> str | None:
+    """Empty once the service has stopped."""
     try:
         address = (data_dir / "address").read_text(encoding="utf-8").strip()
     except OSError:
-        return ""
+        return None
     return address.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
 
 

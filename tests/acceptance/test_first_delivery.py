@@ -1,0 +1,31 @@
+import json
+import subprocess
+
+from standardwebhooks import Webhook
+
+from tests.support.service import COMMAND, ROOT, hookledger
+
+
+def test_the_readmes_commands_give_a_first_delivery(service):
+    def run(*args):
+        return hookledger(*args, env={"HOOKLEDGER_DATA_DIR": str(service.data_dir)})
+
+    with subprocess.Popen(
+        [*COMMAND, "receive", "--port=0"], cwd=ROOT, stdout=subprocess.PIPE, text=True
+    ) as receiver:
+        try:
+            url = receiver.stdout.readline().split()[-1]
+            assert run("watch", "shop", "main", "--repository", "example/shop").returncode == 0
+            assert run("subscribe", url, "--secret-ref", "deployer").returncode == 0
+            assert run("sample-push", "shop", "main").returncode == 0
+            *head, body = (line.rstrip("\n") for line in iter(receiver.stdout.readline, "\n"))
+        finally:
+            receiver.kill()
+    secret = (service.data_dir / "secrets" / "deployer").read_text().strip()
+    verifier = Webhook(secret if secret.startswith("whsec_") else secret.encode())
+    assert verifier.verify(body, dict(line.split(": ") for line in head)) == json.loads(body)
+
+    # Once the service has stopped, its token is not sent to whatever takes the port.
+    service.stop()
+    stopped = run("status")
+    assert (stopped.returncode, "is not running" in stopped.stderr) == (3, True)
