@@ -110,11 +110,11 @@ class Mirror:
 async def keep_tidy(cache: Path) -> None:
     """Deletes the mirrors that have long been unused, such as those of deleted watches."""
     while True:
-        await asyncio.to_thread(_delete_unused, cache)
+        await asyncio.to_thread(delete_unused, cache)
         await asyncio.sleep(_DAY)
 
 
-def _delete_unused(cache: Path) -> None:
+def delete_unused(cache: Path) -> None:
     with suppress(OSError):
         for lock in cache.glob("*.lock"):  # each use rewrites it
             if lock.stat().st_mtime < time.time() - _UNUSED_DAYS * _DAY:

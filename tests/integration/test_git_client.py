@@ -1,4 +1,5 @@
 import asyncio
+import os
 import shutil
 import subprocess
 import threading
@@ -15,6 +16,7 @@ from domain.remote import Remote
 from domain.settings import GitSettings, OutboundSettings
 from processors.git.client import GitClient
 from processors.git.failures import GitFailure
+from processors.git.mirror import delete_unused
 from processors.guard import Guard
 from tests.support.git_servers import HttpGit, new_ssh_key, ssh_git
 from tests.support.repos import Repo
@@ -131,6 +133,19 @@ def test_the_cache_may_lose_anything(git, repo, lost):
     shutil.rmtree(next(git.cache.glob(lost)))
     third = repo.commit()
     assert files(git.drift(repo.url, first, third)) == repo.diff(first, third)
+
+
+def test_a_mirror_is_deleted_once_it_has_long_been_unused(git, repo):
+    head = repo.commit()
+    git.drift(repo.url, None, head)
+    [lock] = git.cache.glob("*.lock")
+    os.utime(lock, (0, 0))
+    git.drift(repo.url, None, head)
+    delete_unused(git.cache)
+    assert lock.with_suffix(".git").exists()
+    os.utime(lock, (0, 0))
+    delete_unused(git.cache)
+    assert list(git.cache.iterdir()) == []
 
 
 def test_many_may_use_one_mirror_at_once(git, repo):
