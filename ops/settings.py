@@ -14,6 +14,8 @@ from domain.incidents.settings import IncidentSettings, NotificationSettings, Sm
 from domain.incidents.sources import Source
 from domain.settings import ClusterSettings, DeliverySettings, GitSettings, OutboundSettings, Section
 
+_CHOICES = ("tls", "kind", "confidence", "probe")
+
 
 class Settings(Section, frozen=True):
     outbound: OutboundSettings = OutboundSettings()
@@ -39,7 +41,7 @@ def load_settings(path: Path | None) -> Settings:
         return Settings()
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        settings = msgspec.convert(table, Settings)
+        settings = msgspec.convert(_fold_choices(table), Settings)
     except OSError as error:
         raise StartupError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -55,6 +57,15 @@ def load_settings(path: Path | None) -> Settings:
         except OSError as error:
             raise StartupError(f"{path}: `{key}` cannot be read: {error.strerror}") from None
     return settings
+
+
+def _fold_choices(value: Any, key: str = "") -> Any:
+    """A word from a fixed list, such as STARTTLS, means the same in any letter case."""
+    if isinstance(value, dict) and key != "match":
+        return {name: _fold_choices(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_fold_choices(item) for item in value]
+    return value.lower() if isinstance(value, str) and key in _CHOICES else value
 
 
 def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, str]]:

@@ -152,6 +152,13 @@ def _digest(labels: Labels) -> str:
 
 def _bounded(pairs: Labels) -> Labels:
     """Short values get their room first, so a huge one never pushes out a label that a route needs."""
+    whole = "".join((*pairs, *pairs.values()))
+    if (
+        len(whole) + 8 * len(pairs) < MAX_VALUE
+        and whole.isprintable()
+        and max(map(len, pairs), default=0) <= 200
+    ):
+        return dict(sorted(pairs.items()))
     kept, room = {}, MAX_PAIRS_SIZE
     for name, value in sorted(pairs.items(), key=lambda pair: len(pair[0]) + len(pair[1])):
         name = storable(name, 200)

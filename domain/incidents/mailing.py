@@ -39,7 +39,8 @@ def conclude(
         yield f.MailSuppressed("no_recipient")
         return
     audiences: dict[Verdict, list[str]] = defaultdict(list)
-    for recipient in dict.fromkeys(routed + told):
+    # Two routes may spell one mailbox in two ways. The spelling that was told wins.
+    for recipient in {each.lower(): each for each in routed + told}.values():
         theirs = [mail for mail in standing if recipient in mail.recipients]
         audiences[_verdict(theirs, diagnosis, resolved, settings.max_updates)].append(recipient)
     for verdict, recipients in audiences.items():

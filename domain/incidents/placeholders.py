@@ -29,6 +29,12 @@ def fill(template: str, labels: Labels, escape: Callable[[str, str], str] = lamb
     return PLACEHOLDER.sub(value, template)
 
 
+def check_placeholders(key: str, template: str) -> None:
+    """Prometheus's own `{{ $labels.job }}` would otherwise be sent as it stands, and find nothing."""
+    if "{{" in PLACEHOLDER.sub("", template):
+        raise ValueError(f"{key}: write a label as {{{{ instance }}}}, or {{{{ instance.host }}}}")
+
+
 def stands_outside_quotes(query: str) -> bool:
     rest = _PROMQL_STRING.sub(lambda found: "" if found[2].startswith('"') else found[0], query)
     return bool(PLACEHOLDER.search(rest))

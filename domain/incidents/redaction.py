@@ -8,7 +8,10 @@ from collections.abc import Iterable
 
 MASK = "[redacted]"
 
-_NAMES = r"pass(?:word|wd|phrase)|pwd|secret|token|credentials?|(?:api|access|private)[_-]?key|sessionid"
+_NAMES = (
+    r"pass(?:word|wd|phrase)|(?:(?<=[_.-])|store|key)pass|pwd|secret|token|credentials?|sessionid"
+    r"|(?:api|access|private|secret|signing|encryption|account|master)[_-]?key"
+)
 _IS = r"""(?:\\?["'])?[ \t]{0,8}(?:=>|[:=]|%3d)[ \t]{0,8}"""
 _VALUE = r"""\\"[^\n]*?(?:\\"|$)|"(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?|[^\s&]+"""
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from email.utils import parseaddr
+from functools import lru_cache
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
@@ -14,6 +15,7 @@ Text = Annotated[str, Meta(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")
 Recipients = Annotated[tuple[str, ...], Meta(max_length=100)]
 
 _ADDRESS = re.compile(r"[A-Za-z0-9.!#$%&'*+/=?^_`{|}~-]{1,64}@[A-Za-z0-9.-]{1,253}")
+_HOST = re.compile(r"[\w.-]+|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*")
 _SEVERITIES = "emergency fatal page critical p1 high error major p2 warning warn medium p3 minor low p4 info"
 UNLISTED_RANK = 100
 
@@ -23,6 +25,7 @@ def labels_match(match: Labels, labels: Mapping[str, str]) -> bool:
     return all(labels.get(name, "") == value for name, value in match.items())
 
 
+@lru_cache(maxsize=4096)  # the parser is slow, and every mail asks about the same few
 def mail_address(key: str, text: str) -> str:
     """The bare address in `a@example.com` or `Name <a@example.com>`, with its domain in lower case."""
     address = parseaddr(text)[1]
@@ -37,7 +40,7 @@ def _addresses(recipients: tuple[str, ...]) -> list[str]:
 
 
 class SmtpSettings(Section, frozen=True):
-    host: Annotated[str, Meta(pattern=r"^[\w.:-]+\Z")]
+    host: str
     port: Annotated[int, Meta(ge=1, le=65535)] | None = None
     tls: Literal["starttls", "implicit", "none"] = "starttls"
     ca_file: str | None = None
@@ -48,6 +51,8 @@ class SmtpSettings(Section, frozen=True):
     timeout_seconds: PositiveSeconds = 5
 
     def __post_init__(self) -> None:
+        if not _HOST.fullmatch(self.host):
+            raise ValueError("host: give a name or an address alone; the port goes in `port`")
         self.sender_address()
         if (self.username is None) != (self.password_ref is None):
             raise ValueError("username and password_ref go together")

@@ -4,7 +4,13 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from domain.incidents.placeholders import PLACEHOLDER, check_host_entry, split_url, stands_outside_quotes
+from domain.incidents.placeholders import (
+    PLACEHOLDER,
+    check_host_entry,
+    check_placeholders,
+    split_url,
+    stands_outside_quotes,
+)
 from domain.incidents.settings import Labels, Text
 from domain.settings import PositiveSeconds, Section
 
@@ -29,7 +35,8 @@ class PrometheusSource(_Source, frozen=True, tag="prometheus"):
 
     def __post_init__(self) -> None:
         split_url(self.url)
-        if PLACEHOLDER.search(self.url):
+        check_placeholders("query", self.query)
+        if "{{" in self.url:
             raise ValueError("url: a label can stand in the query only")
         if stands_outside_quotes(self.query):
             raise ValueError('query: a label must stand in double quotes, as in up{job="{{ job }}"}')
@@ -41,6 +48,7 @@ class HttpSource(_Source, frozen=True, tag="http"):
     authorization_ref: str | None = None
 
     def __post_init__(self) -> None:
+        check_placeholders("url", self.url)
         if PLACEHOLDER.search(split_url(self.url)[0]) and not self.hosts:
             raise ValueError("hosts: list the hosts that a label in the url may name")
         try:
@@ -55,6 +63,7 @@ class LogSource(_Source, frozen=True, tag="log"):
     max_bytes: Annotated[int, Meta(ge=1, le=1 << 20)] = 65536
 
     def __post_init__(self) -> None:
+        check_placeholders("path", self.path)
         if PLACEHOLDER.search(self.path) and not self.folder().strip("/"):
             raise ValueError("path: name a folder before the first label")
 
@@ -67,6 +76,11 @@ class ChangesSource(_Source, frozen=True, tag="changes"):
     repo_id: Text
     branch: Text = "*"
     window_seconds: PositiveSeconds = 3600
+
+    def __post_init__(self) -> None:
+        check_placeholders("repo_id", self.repo_id)
+        if "{{" in self.branch:
+            raise ValueError("branch: a label can stand in repo_id only")
 
 
 Source = PrometheusSource | HttpSource | LogSource | ChangesSource

@@ -52,10 +52,27 @@ def check(
         except SecretMissing as error:
             raise StartupError(f"`{key}` {error}") from None
         print(f"{key}: resolves")
+    _try_logs(settings)
     if mail or to:
         _send_test(settings, secrets, to or ())
     elif settings.smtp is None:
         print("There is no [smtp]: incidents will be recorded and not mailed.")
+    elif not settings.notifications.recipients:
+        print("There is no `notifications.recipients`: an alert that no route matches will not be mailed.")
+
+
+def _try_logs(settings: "Settings") -> None:
+    """Only warns: the file may appear later, or the service may run as another user."""
+    from domain.incidents.placeholders import PLACEHOLDER, SourceUnavailable
+    from domain.incidents.sources import LogSource
+    from processors.evidence.logs import read_tail
+
+    for source in settings.evidence:
+        if isinstance(source, LogSource) and not PLACEHOLDER.search(source.path):
+            try:
+                read_tail(source, source.path)
+            except SourceUnavailable as error:
+                print(f"The evidence `{source.name}` would be unavailable: {source.path}: {error}")
 
 
 def _send_test(settings: "Settings", secrets: Secrets, to: Sequence[str]) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import json
+import string
 from typing import Any
 
 import aiohttp
@@ -13,6 +14,7 @@ from domain.incidents.placeholders import SourceUnavailable
 
 MAX_ANSWER_BYTES = 1 << 20
 MAX_PROBE_BYTES = 4096
+_WORD_BYTES = (string.ascii_letters + string.digits + "+/=._~:-").encode()
 
 
 class _Series(msgspec.Struct):
@@ -83,6 +85,8 @@ async def probe(
         return "timeout", f"connected, but no answer within {seconds:g} s", ""
     if 300 <= response.status < 400 or response.status in (401, 403):
         raise SourceUnavailable(f"HTTP {response.status}, which says nothing of its health")
+    if len(body) == MAX_PROBE_BYTES:
+        body = body.rstrip(_WORD_BYTES)  # half a secret would escape redaction
     shown: Probe = "healthy" if response.status < 300 else "unhealthy"
     return shown, f"HTTP {response.status}", body.decode(errors="replace")
 

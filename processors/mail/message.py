@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from email.header import Header
 from email.utils import format_datetime, formataddr, parseaddr
+from functools import lru_cache
 
 from domain.incidents.notification import Report
 
@@ -26,7 +27,7 @@ def compose(
 ) -> bytes:
     headers = {
         "Subject": _encoded(report.subject),
-        "From": formataddr(parseaddr(sender)),
+        "From": _mailbox(sender),
         "To": ",\n ".join(recipients),
         "Date": format_datetime(date),
         "Message-ID": message_id,
@@ -39,6 +40,11 @@ def compose(
     head = "".join(f"{name}: {value}\n" for name, value in headers.items() if value)
     message = f"{head}\n{_part(report.text, 'plain')}{_part(report.html, 'html')}--{_BOUNDARY}--\n"
     return message.replace("\n", "\r\n").encode("ascii")
+
+
+@lru_cache(maxsize=1)
+def _mailbox(sender: str) -> str:
+    return formataddr(parseaddr(sender))
 
 
 def _encoded(subject: str) -> str:

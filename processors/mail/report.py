@@ -29,7 +29,8 @@ class Reporter:
             lstrip_blocks=True,
             auto_reload=False,
         )
-        templates.filters.update(utc=_utc, span=_span)
+        templates.globals.clear()  # each would be copied for every report
+        templates.filters.update(utc=_utc, span=_span, indent=_indent)
         self._text, self._html = templates.get_template("report.txt"), templates.get_template("report.html")
 
     def write(self, notification_id: str, letter: Letter, evidence: Evidence | None) -> Report:
@@ -139,6 +140,10 @@ def _line(text: str, limit: int) -> str:
 
 def _printable(text: str) -> str:
     return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def _indent(text: str, width: int) -> str:
+    return text if text.isprintable() else f"\n{' ' * width}".join(text.splitlines())
 
 
 def _utc(time: datetime) -> str:

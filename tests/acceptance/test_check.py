@@ -30,3 +30,10 @@ def test_check_resolves_refs_and_sends_a_test_mail(tmp_path):
         assert right.returncode == 0 and "oncall@example.com: sent" in right.stdout
     assert [mail.subject for mail in mailbox.mails] == ["[TEST] Hookledger"]
     assert not (tmp_path / "data").exists()
+
+
+def test_check_warns_of_a_log_that_it_cannot_read_and_of_having_no_recipient(tmp_path):
+    log = f'[[evidence]]\nname = "app"\nkind = "log"\npath = "{tmp_path}/app.*.log"'
+    done = check(tmp_path, f'[smtp]\nhost = "mail.example.com"\n{log}')
+    assert done.returncode == 0
+    assert "`app` would be unavailable" in done.stdout and "no `notifications.recipients`" in done.stdout

@@ -161,3 +161,8 @@ def test_label_cannot_follow_a_link_out_of_the_folder(tmp_path):
 
 def test_source_is_asked_only_for_alerts_that_it_matches(tmp_path):
     assert uvloop.run(gather(LogSource(str(tmp_path), name="log", match={"team": "db"}), team="web")) == []
+
+
+def test_secret_that_the_probes_limit_cuts_in_two_is_dropped():
+    finding = ask(lambda _: web.Response(status=500, text="ok\n" * 1362 + "got hunter2"), health)
+    assert finding.lines[-1] == "got"

@@ -238,3 +238,10 @@ def test_alert_listed_twice_in_a_body_counts_once():
     desk = Desk()
     assert desk.post(firing(), firing()) == (1, 1)
     assert len(desk.of(f.AlertsObserved)[0].alerts) == 1
+
+
+def test_omission_counts_where_the_body_holds_only_an_echo_for_that_incident():
+    desk = Desk()
+    desk.post(resolved(), firing(severity="critical"))
+    assert desk.post(firing()) == (0, 1)
+    assert desk.incident.firing() == {}

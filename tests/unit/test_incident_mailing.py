@@ -163,3 +163,12 @@ def test_failed_all_clear_is_superseded_by_the_next_outages_mail():
     assert is_superseded(first, first.mails[-1].id, [ONCALL], [second])
     desk.settle(reached=False)
     assert not is_superseded(first, first.mails[-1].id, [ONCALL], [second])
+
+
+def test_mailbox_that_two_routes_spell_in_two_ways_is_one_recipient():
+    desk = diagnosed("heap", routes=(Route(("OnCall@example.com",), {"severity": "critical"}),))
+    desk.post(firing(severity="critical"))
+    assert [(each.kind, *each.recipients) for each in desk.letters] == [
+        ("firing", ONCALL),
+        ("update", ONCALL),
+    ]

@@ -20,7 +20,17 @@ def load(tmp_path, text):
     ("text", "named"),
     [
         ('[smtp]\nhost = "m"\ntls = "ssl"', "smtp.tls"),
-        ('[smtp]\nhost = "m:25/x"', "smtp.host"),
+        ('[smtp]\nhost = "m:25/x"', "host: give a name"),
+        ('[smtp]\nhost = "mail.example.com:587"', "the port goes in `port`"),
+        (LOG.replace("app.log", "{{ $labels.instance }}.log"), "path: write a label as {{ instance }}"),
+        ('[[evidence]]\nname = "a"\nkind = "http"\nurl = "http://a/{{ .Labels.job }}"', "url: write a label"),
+        ('[[evidence]]\nname = "a"\nkind = "changes"\nrepo_id = "{{ $labels.a }}"', "repo_id: write a label"),
+        ('[[evidence]]\nname = "a"\nkind = "changes"\nrepo_id = "a"\nbranch = "{{ b }}"', "repo_id only"),
+        (
+            '[[evidence]]\nname = "a"\nkind = "prometheus"\nurl = "http://a"\n'
+            """query = 'up{job="{{ $labels.job }}"}'""",
+            "query: write a label",
+        ),
         ('[smtp]\nhost = "m"\nusername = "u"', "password_ref"),
         ('[smtp]\nhost = "m"\nsender = "a@example.com\\nBcc: b"', "sender"),
         ('[notifications]\nrecipients = ["a@example.com, b@example.com"]', "recipients"),
@@ -47,6 +57,19 @@ def test_bad_setting_is_named(tmp_path, text, named):
     with pytest.raises(StartupError) as error:
         load(tmp_path, text)
     assert named in str(error.value)
+
+
+@pytest.mark.parametrize("host", ["relay_1", "mail.example.com", "192.0.2.1", "::1", "2001:db8::25"])
+def test_relay_may_be_a_name_or_an_address(tmp_path, host):
+    assert load(tmp_path, f'[smtp]\nhost = "{host}"').smtp.host == host
+
+
+def test_choices_are_read_in_any_letter_case_and_labels_are_not(tmp_path):
+    text = '[smtp]\nhost = "m"\ntls = "STARTTLS"\n' + LOG.replace('"log"', '"Log"') + RULE
+    settings = load(tmp_path, text + 'confidence = "High"\nmatch = { kind = "Pod" }')
+    [rule] = settings.rules
+    assert (settings.smtp.tls, settings.evidence[0].kind, rule.confidence) == ("starttls", "log", "high")
+    assert rule.match == {"kind": "Pod"}
 
 
 def test_first_matching_route_wins_and_addresses_are_read_as_typed(tmp_path):
