@@ -163,6 +163,8 @@ def _what(topic: str, data: dict[str, Any]) -> str:
             return f"The {data['kind']} mail was reserved for {', '.join(data['recipients'])}"
         case "incident.mail.suppressed":
             return "No mail" + (f" to {', '.join(data['recipients'])}" if data["recipients"] else "")
+        case "incident.awaited":
+            return f"A mail of the next outage, {data['by']}, waited for the mails of this one"
         case "incident.mail.settled":
             return "The mail went out" if data["reached"] else "The mail reached nobody"
         case "notification.attempt.started":
