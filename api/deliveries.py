@@ -96,7 +96,7 @@ class Deliveries:
                 break
             if isinstance(event.data, AttemptStarted):
                 attempts.append(Attempt(event.data.number, event.created_at))
-            elif isinstance(event.data, AttemptFinished):
+            elif isinstance(event.data, AttemptFinished) and attempts:
                 last = attempts[-1]
                 last.finished_at, last.status = event.created_at, event.data.status
                 last.error_code = event.data.error_code

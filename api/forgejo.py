@@ -1,9 +1,9 @@
 """The forge's callback: checks the signature, then has the writer record it."""
 
+from binascii import a2b_qp
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
-from urllib.parse import parse_qs
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -68,7 +68,8 @@ class ForgejoCallback:
         try:
             candidates = {secret_ref_for(parse_repository(payload), index)}
         except Malformed:  # whoever holds any of the secrets may learn what is wrong with the body
-            candidates = {ACTOR, *(each[0].spec.secret_ref or ACTOR for each in index.by_repo_id.values())}
+            own = {each[0].spec.secret_ref or ACTOR for each in index.by_repo_id.values()}
+            candidates = {ACTOR, *(own if len(own) * len(payload) <= CALLBACK_BYTES else ())}
         return next((ref for ref in candidates if self._verifies(payload, signature, ref)), None)
 
     def _verifies(self, payload: bytes, signature: str, ref: str) -> bool:
@@ -88,6 +89,9 @@ def _first(headers: Mapping[bytes, bytes], names: Sequence[bytes]) -> str | None
 
 
 def _form_payload(body: bytes) -> bytes:
-    """A form's signature covers the JSON inside it."""
-    fields = parse_qs(body.partition(b"&")[0].decode("latin-1"), encoding="latin-1")
-    return fields.get("payload", [""])[0].encode("latin-1")
+    """A form's signature covers the JSON inside it.
+
+    Percent-encoding is quoted-printable with another escape character. `urllib` would take a hundred
+    times the body's size to decode it, before the sender is known.
+    """
+    return a2b_qp(body.partition(b"&")[0].removeprefix(b"payload=").translate(bytes.maketrans(b"+%", b" =")))

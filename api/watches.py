@@ -14,7 +14,7 @@ from api.operations import Answer, operation
 from domain.branch import Branch
 from domain.errors import Invalid
 from domain.remote import locate
-from domain.watch import Name, PollSeconds, Url, Verify, Watch, WatchDeleted, WatchSpec
+from domain.watch import Name, PollSeconds, RepositoryIdentified, Url, Verify, Watch, WatchDeleted, WatchSpec
 from eventlog.transaction import Transaction
 from projections.branches import BranchQuery, list_branches
 from projections.paging import Page, existing, one
@@ -156,6 +156,9 @@ class Watches:
         if siblings := index.check(watch.id, spec, changing_all=False):
             spec = structs.replace(spec, repository=siblings[0].spec.repository)
         _configure(tx, watch, spec)
+        if siblings and (key := siblings[0].forge_key) and not watch.forge_key:
+            # It must still know the repository's new name once its siblings are gone.
+            tx.record(watch, RepositoryIdentified(spec.repo_id, key, str(siblings[0].forge_name)), watch)
         return Answer(copy(watch), 200 if known else 201)
 
     async def _check(self, spec: WatchSpec, fields: set[str]) -> None:

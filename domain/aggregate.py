@@ -60,6 +60,7 @@ class Aggregate(Struct, omit_defaults=True):
     """
 
     facts: ClassVar[tuple[type[Fact], ...]]
+    needs_first_event: ClassVar[bool] = True  # without which a replay leaves the aggregate out
 
     id: str
     version: int = 0

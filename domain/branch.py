@@ -1,6 +1,8 @@
 """A branch: its last recorded revision, and the count of its events."""
 
+from collections.abc import Iterable
 from datetime import datetime
+from itertools import islice
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -9,6 +11,7 @@ from domain.aggregate import Aggregate, Event, Fact, derive_id
 from domain.announcement import Announcement
 
 MAX_CHANGED_FILES = 1000
+MAX_CHANGED_CHARACTERS = 256 * 1024  # of all paths together
 MAX_COMMITS = 100
 MAX_NAME_BYTES = 1024  # the log indexes names, and an index entry is small
 
@@ -94,6 +97,7 @@ class BranchNoted(Fact, frozen=True):
 
 class Branch(Aggregate):
     facts = (BranchUpdated, BranchDeleted, BranchNoted)
+    needs_first_event = False
 
     repo_id: str = ""
     branch: str = ""
@@ -118,6 +122,16 @@ class Branch(Aggregate):
             self.head, self.announced = fact.head, False
         else:
             self.head, self.announced, self.sequence = fact.after, True, fact.sequence
+
+
+def fitting(files: Iterable[ChangedFile]) -> tuple[ChangedFile, ...]:
+    """The first of the files, as many as an event has room for."""
+    room, kept = MAX_CHANGED_CHARACTERS, []
+    for file in islice(files, MAX_CHANGED_FILES):
+        if (room := room - len(file.path)) < 0:
+            break
+        kept.append(file)
+    return tuple(kept)
 
 
 def branch_id(repo_id: str, branch: str) -> str:

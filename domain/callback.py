@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from domain.branch import MAX_CHANGED_FILES, MAX_COMMITS, MAX_NAME_BYTES, ChangedFile, is_zero
+from domain.branch import MAX_COMMITS, MAX_NAME_BYTES, ChangedFile, fitting, is_zero
 from domain.decoding import decode_json, has_control_characters
 from domain.errors import Malformed
 
@@ -89,8 +89,10 @@ def parse_callback(event: str, body: bytes) -> Callback:
         callback = Callback(event, change.repository, change.ref, branch, _login(change.sender))
     else:
         callback = Callback(event, parse_repository(body))
-    name = callback.repository.full_name if callback.repository else None
-    for field, text in (("ref", callback.ref), ("repository.full_name", name)):
+    texts = {"ref": callback.ref}
+    if repository := callback.repository:
+        texts |= {"repository.full_name": repository.full_name, "repository.html_url": repository.html_url}
+    for field, text in texts.items():
         if text and has_control_characters(text):
             raise Malformed(f"{field}: holds a NUL or another control character")
         if text and len(text.encode()) > MAX_NAME_BYTES:
@@ -133,10 +135,10 @@ def _net_changes(newest_first: list[_Commit]) -> tuple[ChangedFile, ...]:
             for path in paths or ():
                 existed.setdefault(path, was)
                 exists[path] = now
-    changed = sorted(path for path in exists if existed[path] or exists[path])[:MAX_CHANGED_FILES]
+    changed = sorted(path for path in exists if existed[path] or exists[path])
     if any("\0" in path for path in changed):
         raise Malformed("commits: a file name holds a NUL character")
-    return tuple([ChangedFile(path, _status(existed[path], exists[path])) for path in changed])
+    return fitting(ChangedFile(path, _status(existed[path], exists[path])) for path in changed)
 
 
 def _status(existed: bool, exists: bool) -> Literal["added", "modified", "removed"]:

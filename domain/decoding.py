@@ -9,6 +9,8 @@ from domain.errors import Malformed, Refusal
 
 T = TypeVar("T")
 
+MAX_VALUES = 500_000
+
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _LONE_SURROGATE = re.compile(
     rb"\\ud[89ab][0-9a-f]{2}(?!\\ud[c-f])|(?<!\\ud[89ab][0-9a-f]{2})\\ud[c-f][0-9a-f]{2}", re.IGNORECASE
@@ -17,6 +19,7 @@ _LONE_SURROGATE = re.compile(
 
 def decode_json(body: bytes, shape: type[T], misfit: type[Refusal] = Malformed) -> T:
     """Raises `Malformed` for what is not JSON, and `misfit` for JSON of another shape."""
+    refuse_crowded(body)
     try:
         return msgspec.json.decode(body, type=shape)
     except msgspec.ValidationError as error:
@@ -26,6 +29,12 @@ def decode_json(body: bytes, shape: type[T], misfit: type[Refusal] = Malformed) 
     except ValueError as error:
         cause = "it holds a lone surrogate" if _LONE_SURROGATE.search(body) else error
         raise Malformed(f"the body is not valid JSON: {cause}") from None
+
+
+def refuse_crowded(body: bytes) -> None:
+    """A parsed value takes some 20 times the memory of its shortest JSON, so size alone is no bound."""
+    if len(body) > MAX_VALUES and body.count(b",") + body.count(b"[") > MAX_VALUES:
+        raise Malformed(f"the body holds more than {MAX_VALUES:,} values")
 
 
 def describe(error: msgspec.ValidationError) -> str:

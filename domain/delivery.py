@@ -134,7 +134,9 @@ class Delivery(Aggregate, gc=False):
         elif isinstance(fact, RedeliveryRequested):
             if self.next_attempt_at is None:  # it had ended, and gets a full set of retries again
                 self.retries_used = 0
-            self.state, self.next_attempt_at, self.reason = "pending", event.created_at, None
+            # One that is overdue keeps its place in the line.
+            due = min(self.next_attempt_at or event.created_at, event.created_at)
+            self.state, self.next_attempt_at, self.reason = "pending", due, None
         else:
             self.state, self.next_attempt_at, self.reason = "failed", None, fact.reason
 

@@ -76,6 +76,7 @@ class Receipt(Aggregate):
     """One for each of a forge's delivery ids: that it exists means that the id has been seen."""
 
     facts = (WebhookReceived, ReceiptSettled)
+    needs_first_event = False
 
     claim: Claim | None = None  # until it is settled
 

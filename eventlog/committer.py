@@ -2,7 +2,7 @@
 
 Invariants:
 - Everything a command reads is read under the log's lock. Memos are dropped whenever the log's last
-  event is not the one that this node last committed.
+  event is not the one that this node last committed, and after a replay.
 - A command or policy that fails is taken out, and the rest of the batch goes on without it.
 - Where the connection is lost during a commit, nothing else happens until the log itself has said
   whether that commit took place. So no command takes effect twice, and no claimed work is forgotten.
@@ -39,7 +39,7 @@ _TIMEOUTS = f"""
 """
 _HEAD = """
     SELECT -1, coalesce(event_id::text, ''), coalesce(notification_id, 0)::text,
-           clock_timestamp(), migration, layout
+           clock_timestamp(), migration, layout, release.xmin::text
     FROM release
     LEFT JOIN (SELECT * FROM stored_events ORDER BY notification_id DESC LIMIT 1) last ON true
 """
@@ -95,6 +95,7 @@ class Committer:
         self._session: Session | None = None
         self._memos: dict[Any, Any] = {}
         self._head: str | None = None
+        self._built = ""  # changes when a replay swaps the views
         self._in_doubt: Batch | None = None
         self._enforcing: Policy | None = None
 
@@ -181,19 +182,20 @@ class Committer:
             if (source := view if isinstance(view, Rows) else view.kind) in wanted
         ]
         lookups = "".join(
-            f" UNION ALL SELECT {n}, *, NULL, NULL, NULL FROM ({view.lookup.replace('$1', f'${n + 1}')}) v"
+            f" UNION ALL SELECT {n}, *, NULL, NULL, NULL, NULL"
+            f" FROM ({view.lookup.replace('$1', f'${n + 1}')}) v"
             for n, (view, _) in enumerate(views)
         )
         session.queue_script(f"BEGIN; {LOCK_LOG}")
         found = defaultdict(list)
         for row in session.query(_HEAD + lookups, *(list(keys) for _, keys in views)):
             found[row[0]].append(row[1:3] if row[0] >= 0 else row[1:])
-        [(head, position, now, migration, layout)] = found[-1]
+        [(head, position, now, migration, layout, built)] = found[-1]
         if migration > self._migration or layout != self._catalogue.layout:
             raise Unavailable(NEWER_RELEASE)
-        if head != self._head:
+        if (head, built) != (self._head, self._built):
             self._memos.clear()
-            self._head = head
+            self._head, self._built = head, built
         projector = Projector(session, self._catalogue)
         for n, (view, keys) in enumerate(views):
             projector.remember(view, keys, found[n])

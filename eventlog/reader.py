@@ -14,6 +14,7 @@ from eventlog.recorder import SELECT_RECORDS
 from eventlog.session import OUTAGES, conninfo, session_setup
 from eventlog.views import Catalogue
 
+CONNECT_SECONDS = 3
 READ_SECONDS = 15
 
 
@@ -28,7 +29,7 @@ class Reader:
             min_size=1,
             max_size=6,
             max_waiting=500,
-            timeout=3,
+            timeout=CONNECT_SECONDS,
             reconnect_timeout=2,  # then the next read tries anew, so no long back-off outlasts an outage
             open=False,
         )
@@ -42,12 +43,30 @@ class Reader:
 
     async def query(self, sql: str, *args: Any) -> list[tuple[Any, ...]]:
         """`sql` takes `$1`, `$2`…"""
+        connected = asyncio.Event()
+        task = asyncio.create_task(self._query(connected, sql, args))
         try:
-            async with asyncio.timeout(READ_SECONDS), self._pool.connection() as connection:
+            # Not `asyncio.timeout`: psycopg takes 10 s more to give up on a server that has frozen.
+            await asyncio.wait([task], timeout=CONNECT_SECONDS)
+            if connected.is_set() and not task.done():
+                await asyncio.wait([task], timeout=READ_SECONDS - CONNECT_SECONDS)
+            rows = task.result() if task.done() else None
+        finally:
+            task.cancel()
+        if rows is None:
+            raise Unavailable("the database is unavailable")
+        return rows
+
+    async def _query(
+        self, connected: asyncio.Event, sql: str, args: Sequence[Any]
+    ) -> list[tuple[Any, ...]] | None:
+        try:
+            async with self._pool.connection() as connection:
+                connected.set()
                 cursor = await connection.execute(sql, args)
                 return await cursor.fetchall() if cursor.description else []
-        except (*OUTAGES, TimeoutError) as error:
-            raise Unavailable("the database is unavailable") from error
+        except OUTAGES:
+            return None
 
     async def select(self, kind: type[A], sql: str, *args: Any) -> list[A]:
         """The aggregates of a query whose last column is `doc::text`."""
@@ -63,7 +82,7 @@ class Reader:
         return [Record(*row) for row in await self.query(f"{SELECT_RECORDS} {clauses}", *args)]
 
     async def events(self, clauses: str, *args: Any) -> list[Event[Any]]:
-        return [self.catalogue.mapper.to_event(record) for record in await self.records(clauses, *args)]
+        return self.catalogue.mapper.readable(await self.records(clauses, *args))
 
     async def history(self, aggregate_id: str) -> list[Event[Any]]:
         return await self.events("WHERE originator_id = $1::uuid ORDER BY originator_version", aggregate_id)

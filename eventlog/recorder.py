@@ -19,7 +19,7 @@ CHUNK_EVENTS = 5000
 CHUNK_BYTES = 8 * 1024 * 1024
 
 SELECT_RECORDS = """
-    SELECT notification_id, originator_id::text, originator_version, topic, convert_from(state, 'UTF8')
+    SELECT notification_id, originator_id::text, originator_version, topic, state
     FROM stored_events
 """
 

@@ -8,15 +8,14 @@ from zlib import crc32
 
 import msgspec
 import psycopg
-from eventsourcing.persistence import MapperDeserialisationError
 from msgspec import Meta, Raw, Struct
 
 from domain.decoding import describe
 from domain.errors import Conflict, Malformed
 from eventlog import schema
-from eventlog.mapper import EventMapper, Record
+from eventlog.mapper import Record, State
+from eventlog.rebuild import Progress
 from eventlog.recorder import CHUNK_BYTES, CHUNK_EVENTS, LogRecorder
-from eventlog.replay import Progress
 from eventlog.session import Session
 
 T = TypeVar("T")
@@ -46,8 +45,28 @@ class _Line(Struct):
         )
 
 
+class _Subject(Struct):
+    repo_id: str | None = None
+    branch: str | None = None
+
+
 class _Trailer(Struct):
     sha256: str  # of every event's stored bytes
+
+
+_decode_state = msgspec.json.Decoder(State[_Subject]).decode
+
+
+def _record(line: _Line) -> Record:
+    """Reads only what the log is searched by, so an event that cannot be applied is still carried over."""
+    try:
+        state = _decode_state(line.event)
+    except ValueError as error:
+        raise Malformed(f"the event at position {line.position} is damaged: {error}") from None
+    place = line.position, line.aggregate_id, line.version, line.type
+    return Record(
+        *place, bytes(line.event), state.id, state.correlation_id, state.data.repo_id, state.data.branch
+    )
 
 
 def export_log(session: Session, out: BinaryIO, progress: Progress) -> int:
@@ -61,6 +80,7 @@ def export_log(session: Session, out: BinaryIO, progress: Progress) -> int:
         position = records[-1].id
         lines = [_Line(r.id, r.originator_id, r.originator_version, r.topic, Raw(r.state)) for r in records]
         for line in lines:
+            _record(line)  # never write a backup that cannot be restored
             line.crc32 = line.checksum()
             digest.update(line.event)
         out.write(encode(lines))
@@ -70,12 +90,12 @@ def export_log(session: Session, out: BinaryIO, progress: Progress) -> int:
     return total
 
 
-def import_log(session: Session, source: BinaryIO, mapper: EventMapper, progress: Progress) -> int:
+def import_log(session: Session, source: BinaryIO, progress: Progress) -> int:
     """Appends the whole file in the session's open transaction, which must hold the log's lock."""
     recorder = LogRecorder(session)
     if recorder.last_position():
         raise Conflict("the database already holds events; import needs an empty one")
-    reader = _Reader(source, mapper)
+    reader = _Reader(source)
     for chunk in _chunks(reader.records()):
         recorder.insert_records(chunk)
         try:
@@ -99,10 +119,9 @@ def _chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
 
 
 class _Reader:
-    def __init__(self, source: BinaryIO, mapper: EventMapper) -> None:
+    def __init__(self, source: BinaryIO) -> None:
         self.number = 0
         self.total = 0
-        self._mapper = mapper
         self._lines = self._non_blank(iter(lambda: source.readline(MAX_LINE_BYTES), b""))
 
     def records(self) -> Iterator[Record]:
@@ -117,11 +136,7 @@ class _Reader:
             if line.position != position:
                 raise self._error(f"expected event {position}, found event {line.position}")
             digest.update(line.event)
-            stored = Record(position, line.aggregate_id, line.version, line.type, bytes(line.event))
-            try:
-                yield self._mapper.to_record(self._mapper.to_event(stored))._replace(state=stored.state)
-            except MapperDeserialisationError as error:
-                raise self._error(str(error)) from None
+            yield _record(line)
         if self._next(msgspec.json.Decoder(_Trailer).decode, "the trailer").sha256 != digest.hexdigest():
             raise self._error("the digest does not match the events above it")
         if next(self._lines, None):

@@ -10,7 +10,8 @@ import psycopg
 
 from domain.errors import StartupError
 from eventlog import schema
-from eventlog.replay import Outcome, Progress, needs_rebuild, replay
+from eventlog.rebuild import Outcome, Progress
+from eventlog.replay import needs_rebuild, replay
 from eventlog.session import Session
 from eventlog.transfer import import_log
 from eventlog.views import Catalogue
@@ -36,8 +37,10 @@ def database(url: str | None, data_dir: Path) -> Iterator[tuple[str, PrivateClus
 def prepare(url: str, catalogue: Catalogue, secrets: SecretStore) -> None:
     """Migrates, and rebuilds views that are missing or of another release. Nodes take turns."""
     with Session(url) as session:
-        with _migrating(session, secrets):
-            pass
+        with _migrating(session, secrets) as new:
+            if not new:
+                secrets.check()  # before a migration shuts the other nodes out
+        secrets.check()
         if needs_rebuild(session, catalogue):
             logger.info("building the views from the log")
             for problem in replay(url, catalogue).problems:
@@ -51,19 +54,18 @@ def restore(
     with Session(url) as session:
         with _migrating(session, secrets):
             session.script(schema.LOCK_LOG)
-            import_log(session, source, catalogue.mapper, progress)
+            import_log(session, source, progress)
             session.script("UPDATE release SET layout = ''")  # nobody writes until the views are built
         return replay(url, catalogue, progress)
 
 
 @contextmanager
-def _migrating(session: Session, secrets: SecretStore) -> Iterator[None]:
-    """The lock is kept until the session ends."""
+def _migrating(session: Session, secrets: SecretStore) -> Iterator[bool]:
+    """Yields whether the database is new. The lock is kept until the session ends."""
     session.script(schema.LOCK_MIGRATIONS)
     new = schema.is_new(session)
     schema.migrate(session)
-    yield
+    yield new
     if new:
         secrets.generate()
-    secrets.check()
     session.script("COMMIT")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import httptools
 import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -21,10 +22,10 @@ _KEEP_ALIVE_SECONDS = (
 
 
 class _Protocol(HttpToolsProtocol):
-    """A request's head must arrive whole, soon and small."""
+    """A request's head must arrive whole, soon and small; so must its trailers."""
 
     _head_timer: asyncio.TimerHandle | None = None
-    _head_bytes = 0
+    _bytes_without_body = 0
     _in_head = True
 
     def connection_made(self, transport: Any) -> None:
@@ -39,24 +40,49 @@ class _Protocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        was_in_head, cycle = self._in_head, self.cycle
-        super().data_received(data)
-        if was_in_head and self.cycle is cycle:
-            self._head_bytes += len(data)
-            if self._head_bytes > MAX_HEAD_BYTES:
-                self._refuse(b"431 Request Header Fields Too Large")
-            self._await_head()
-        elif self.cycle.response_complete:
+        self._unset_keepalive_if_required()
+        self._bytes_without_body += len(data)
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            self._decline_upgrade(data[upgrade.args[0] :])
+        except httptools.HttpParserError:
+            self._refuse(b"400 Bad Request")
+        if self._bytes_without_body > MAX_HEAD_BYTES:
+            self._refuse(b"431 Request Header Fields Too Large")
+        elif self._in_head or self.cycle.response_complete:
             self._await_head()  # the rest of a refused body is read and dropped, but not for ever
 
+    def on_message_begin(self) -> None:
+        self._in_head = True
+        super().on_message_begin()
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if self._in_head:  # and not a trailer
+            super().on_header(name, value)
+
     def on_headers_complete(self) -> None:
-        self._in_head, self._head_bytes = False, 0
-        self._stop_timer()
-        super().on_headers_complete()
+        if not self.parser.should_upgrade():
+            self._in_head, self._bytes_without_body = False, 0
+            self._stop_timer()
+            super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._bytes_without_body = 0
+        super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self._in_head = True
-        super().on_message_complete()
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
+
+    def _decline_upgrade(self, rest: bytes) -> None:
+        """Some clients offer HTTP/2 with any request. The parser then skips the body, so it starts anew."""
+        if (method := self.parser.get_method()) == b"CONNECT":
+            self._refuse(b"400 Bad Request")
+            return
+        headers = b"".join(b"%b: %b\r\n" % header for header in self.headers if header[0] != b"upgrade")
+        self.parser = httptools.HttpRequestParser(self)
+        super().data_received(b"%b %b HTTP/1.1\r\n%b\r\n%b" % (method, self.url, headers, rest))
 
     def _await_head(self) -> None:
         if self._head_timer is None:

@@ -1,5 +1,6 @@
 """Resolves refs from the environment and the secrets folder, anew at each use."""
 
+import logging
 import os
 import re
 from collections.abc import Mapping
@@ -8,6 +9,8 @@ from secrets import token_urlsafe
 
 from domain.errors import StartupError
 from domain.secrets import SecretMissing
+
+logger = logging.getLogger(__name__)
 
 GENERATED = ("admin-token", "forgejo-webhook", "alertmanager-token")
 
@@ -49,6 +52,7 @@ class SecretStore:
                 with os.fdopen(descriptor, "w") as file:
                     print(token_urlsafe(32), file=file, flush=True)
                     os.fsync(descriptor)
+                logger.warning("generated the secret %s", self.folder / ref)
 
     def check(self) -> None:
         for ref in GENERATED:

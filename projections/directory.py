@@ -10,11 +10,14 @@ from eventlog.views import Snapshots
 
 Index = TypeVar("Index")
 
+# The last replay, which rewrites the row in `release`, and the last event of the kind.
 _LAST_CHANGE = """
-    SELECT event_id::text FROM unnest($1::text[]) AS wanted, LATERAL (
-        SELECT event_id, notification_id FROM stored_events WHERE topic = wanted
-        ORDER BY topic DESC, notification_id DESC LIMIT 1
-    ) latest ORDER BY notification_id DESC LIMIT 1
+    SELECT xmin::text, (
+        SELECT event_id::text FROM unnest($1::text[]) AS wanted, LATERAL (
+            SELECT event_id, notification_id FROM stored_events WHERE topic = wanted
+            ORDER BY topic DESC, notification_id DESC LIMIT 1
+        ) latest ORDER BY notification_id DESC LIMIT 1
+    ) FROM release
 """
 
 
@@ -27,15 +30,14 @@ class Directory(Generic[A, Index]):
         self._view = view
         self._build = build
         self._live: dict[str, A] = {}
-        self._last_change: str | None = None
+        self._last_change: tuple[str | None, ...] = ()
 
     def current(self, tx: Transaction) -> Index:
         tx.memo(self._refresh)
         return self.latest
 
     def _refresh(self, tx: Transaction) -> None:
-        rows = tx.query(_LAST_CHANGE, [fact.topic for fact in self._view.kind.facts])
-        last_change = rows[0][0] if rows else None
+        [last_change] = tx.query(_LAST_CHANGE, [fact.topic for fact in self._view.kind.facts])
         if last_change != self._last_change:
             sql = f"SELECT id::text, doc::text FROM {self._view.name} WHERE NOT deleted ORDER BY position"
             self._live = {each.id: copy(each) for each in tx.select(self._view.kind, sql)}
@@ -48,4 +50,4 @@ class Directory(Generic[A, Index]):
             self._live.pop(changed.id, None)
         else:
             self._live[changed.id] = copy(changed)
-        self._last_change, self.latest = event.id, self._build(self._live.values())
+        self._last_change, self.latest = (self._last_change[0], event.id), self._build(self._live.values())

@@ -1,7 +1,7 @@
 """Queries on the log itself."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import msgspec
@@ -72,13 +72,21 @@ async def of_types(reader: Reader, types: Sequence[str], start: int, limit: int)
     return await reader.records(clauses, list(types), start, limit)
 
 
+def _as_stored(record: Record) -> State[dict[str, Any]]:
+    try:
+        return msgspec.json.decode(record.state, type=State[dict[str, Any]])
+    except ValueError:
+        text = record.state.decode(errors="replace")
+        return State("", datetime.fromtimestamp(0, UTC), "", None, "", {"unreadable": text})
+
+
 def as_logged(reader: Reader, record: Record) -> LoggedEvent:
     """An event that this release cannot read is shown as it is stored."""
     state: Any
     try:
         state = reader.catalogue.mapper.to_event(record)
     except MapperDeserialisationError:
-        state = msgspec.json.decode(record.state, type=State[Any])
+        state = _as_stored(record)
     data = msgspec.to_builtins(state.data)
     if record.topic in ("branch.updated", "branch.deleted"):
         data = {"id": state.id, "type": record.topic, **data, "created_at": state.created_at}

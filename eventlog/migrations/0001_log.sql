@@ -15,7 +15,7 @@ CREATE TABLE stored_events (
 CREATE INDEX ON stored_events (correlation_id);
 CREATE INDEX ON stored_events (topic, notification_id);
 CREATE INDEX ON stored_events (repo_id, notification_id) WHERE repo_id IS NOT NULL;
-CREATE INDEX ON stored_events (branch, repo_id, notification_id) WHERE branch IS NOT NULL;
+CREATE INDEX ON stored_events (branch, notification_id) WHERE branch IS NOT NULL;
 
 CREATE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN

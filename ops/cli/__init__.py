@@ -30,5 +30,5 @@ def main() -> None:
         module.register(app)
     try:
         app(prog_name="hookledger")
-    except Refusal as error:
+    except (Refusal, OSError) as error:
         sys.exit(f"hookledger: {error}")

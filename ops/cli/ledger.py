@@ -12,7 +12,7 @@ from domain.errors import StartupError
 from ops.cli.options import DatabaseUrl, DataDir, data_folder
 
 if TYPE_CHECKING:
-    from eventlog.replay import Outcome
+    from eventlog.rebuild import Outcome
 
 
 def register(app: typer.Typer) -> None:

@@ -14,7 +14,7 @@ from hashlib import new as new_hash
 from pathlib import Path
 from typing import Literal
 
-from domain.branch import MAX_CHANGED_FILES, ChangedFile
+from domain.branch import MAX_CHANGED_FILES, ChangedFile, fitting
 from processors.git.failures import GitFailure
 from processors.git.process import GitProgram, with_config
 
@@ -104,7 +104,8 @@ class Mirror:
             ChangedFile(path.decode(errors="replace"), _STATUS.get(status, "modified"))
             for status, path in zip(fields[::2], fields[1::2], strict=False)
         ]
-        return tuple(files), not rest and not output.cut
+        kept = fitting(files)
+        return kept, len(kept) == len(files) and not rest and not output.cut
 
 
 async def keep_tidy(cache: Path) -> None:

@@ -2,6 +2,8 @@ import json
 import socket
 from contextlib import ExitStack, suppress
 
+import pytest
+
 from tests.support import forge
 from tests.support.waiting import eventually
 
@@ -41,9 +43,11 @@ def test_a_bad_callback_gets_a_4xx_that_names_the_cause_and_stores_nothing(servi
         (push(ref=7), "ref: Expected `str`"),
         (push(after="main"), "after: must be a commit id"),
         (push(repository={"full_name": "a\0"}), "repository.full_name: holds a NUL"),
+        (push(repository={"full_name": "a", "html_url": "\0"}), "repository.html_url: holds a NUL"),
+        (b'{"commits":[' + b"{}," * 600_000, "more than 500,000 values"),
         (push(commits=[{"id": "", "added": ["a\0"]}]), "file name holds a NUL"),
         (push(ref="é").replace(b"\\u00e9", b"\xe9"), "not valid JSON"),
-        (b'{"extra":' + b"[" * 1_000_000, "nested too deeply"),
+        (b'{"extra":' + b"[" * 100_000, "nested too deeply"),
     ]:
         signed = b"{" if body.startswith(b"payload=") else body
         status, detail = problem(service.callback(forge.headers(signed), body))
@@ -115,6 +119,13 @@ def test_a_bad_api_request_names_the_field(service):
     assert service.events() == []
 
 
+def test_an_offer_of_http2_is_declined_and_the_body_still_read(service):
+    service.watch()
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    answers = [service.callback(forge.headers(push()) | offer, push()).json()["outcome"] for _ in range(2)]
+    assert answers == ["recorded", "duplicate"]
+
+
 def test_slow_and_oversized_senders_are_cut_off_while_others_are_served(service):
     service.watch()
     with ExitStack() as stack:
@@ -127,6 +138,11 @@ def test_slow_and_oversized_senders_are_cut_off_while_others_are_served(service)
         assert announced.recv(12) == b"HTTP/1.1 413"
         huge_head.sendall(b"GET / HTTP/1.1\r\nX: " + b"x" * 70_000)
         assert huge_head.recv(12) == b"HTTP/1.1 431"
+
+        with connect(service) as trailing:
+            chunked = head(0).replace(b"Content-Length: 0", b"Transfer-Encoding: chunked")
+            with pytest.raises(ConnectionError):
+                trailing.sendall(chunked + b"1\r\nx\r\n0\r\n" + b"a: b\r\n" * (5 * MIB))
 
         hoarders = [stack.enter_context(connect(service)) for _ in range(4)]
         for hoarder in hoarders:

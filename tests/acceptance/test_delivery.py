@@ -238,6 +238,8 @@ def test_a_paused_subscription_collects_and_a_deleted_one_fails_what_is_open(ser
     settled(service, doomed, "succeeded")
 
     assert not paused_consumer.received
+    second = service.deliveries(subscription_id=paused["id"])[1]
+    service.call("POST", f"/api/deliveries/{second['id']}/redeliver")  # it does not lose its place
     service.call("PATCH", f"/api/webhook-subscriptions/{paused['id']}", paused=False)
     assert [each.json["sequence"] for each in paused_consumer.wait(4)] == [1, 2, 3, 4]
 

@@ -100,6 +100,16 @@ def test_repeats_are_dropped_but_a_real_return_is_not(service):
     assert [event["data"]["after"] for event in service.events("branch.updated")] == [*map(sha, "BABD")]
 
 
+def test_a_watch_added_after_a_rename_outlives_the_first(service):
+    first, renamed = service.watch(branch="main"), repository("example/new")
+    service.push("A", "B")
+    service.push("B", "C", repository=renamed)
+    service.watch(repository="example/new")
+    service.call("DELETE", f"/api/listeners/branches/{first['id']}")
+    assert verdict(service.push("C", "D", repository=renamed)) == ("recorded", None)
+    assert not service.push("A", "B", repository=repository("example/demo", 77))["matched"]
+
+
 def test_two_nodes_agree_on_racing_copies_and_on_a_repositorys_own_secret(serve):
     one, other = serve(secrets={"own": "own-value", "own-previous": "old-value"}), serve()
     watch = one.watch()

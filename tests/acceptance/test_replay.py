@@ -79,28 +79,44 @@ def test_replay_and_verify_under_load_refuse_no_callback(service, consumer, data
     assert sorted(each.json["sequence"] for each in consumer.received) == list(range(1, total + 1))
 
 
+def test_a_running_node_takes_up_what_a_replay_restores(service, consumer, database_url):
+    service.watch()
+    service.subscribe(consumer.url)
+    service.stop()
+    sql(database_url, "DELETE FROM subscriptions")
+    service.start().push("A", "B")
+    assert hookledger("replay", "--database-url", database_url).returncode == 0
+    service.push("B", "C")
+    assert consumer.wait()[0].json["after"] == sha("C")
+
+
 def test_an_unreadable_event_is_reported_and_stops_no_other(service, consumer, database_url):
+    def spoil(event_id, state):
+        sql(database_url, "ALTER TABLE stored_events DISABLE TRIGGER append_only")
+        sql(database_url, f"UPDATE stored_events SET state = {state} WHERE event_id = '{event_id}'")
+
     service.watch()
     subscription = service.subscribe(consumer.url, paused=True)
-    service.push("A", "B")
-    spoiled = service.push("B", "C")["event_id"]
-    service.push("C", "D")
-    sql(
-        database_url,
-        f"""
-        ALTER TABLE stored_events DISABLE TRIGGER append_only;
-        UPDATE stored_events SET state = replace(convert_from(state, 'UTF8'), '"after"', '"oops"')::bytea
-        WHERE event_id = '{spoiled}'
-        """,
-    )
+    events = [service.push(*move)["event_id"] for move in ("AB", "BC", "CD", "DE")]
+    spoil(events[3], """replace(convert_from(state, 'UTF8'), '"after"', '"oops"')::bytea""")
+    assert hookledger("export", "--database-url", database_url).returncode == 0
+    spoil(events[0], "set_byte(state, 5, 255)")
+    spoil(service.events("delivery.requested")[1]["id"], "'not json'")
     service.call("PATCH", f"/api/webhook-subscriptions/{subscription['id']}", paused=False)
-    assert {each.json["after"] for each in consumer.wait(2)} == {sha("B"), sha("D")}
-    [failed] = eventually(lambda: service.deliveries(state="failed"))
-    assert (failed["event_id"], failed["last_error_code"]) == (spoiled, "unreadable_event")
+
+    assert {each.json["after"] for each in consumer.wait(2)} == {sha("C"), sha("D")}
+    eventually(lambda: len(service.deliveries(state="failed")) == 2)
+    assert {each["last_error_code"] for each in service.deliveries(state="failed")} == {"unreadable_event"}
     assert "cannot be read" in service.output
-    assert "cannot read the event" in str(service.get(f"/api/trace/{spoiled}"))
+    assert "cannot read the event" in str(service.get(f"/api/trace/{events[3]}"))
+    for delivery in service.deliveries():
+        assert service.get(f"/api/deliveries/{delivery['id']}")["attempts"]
+        assert service.get(f"/api/trace/{delivery['id']}")["items"]
+    exported = hookledger("export", "--database-url", database_url)
+    assert (exported.returncode, "is damaged" in exported.stderr) == (1, True)
 
     replayed = hookledger("replay", "--database-url", database_url)
-    assert (replayed.returncode, "branch.updated event at position" in replayed.stdout) == (1, True)
-    assert service.push("D", "E")["outcome"] == "recorded"
-    assert consumer.wait(3)[-1].json["sequence"] == 4
+    assert (replayed.returncode, replayed.stdout.count("cannot be read")) == (1, 3)
+    assert len(service.deliveries()) == 3
+    assert service.push("E", "F")["outcome"] == "recorded"
+    assert consumer.wait(3)[-1].json["after"] == sha("F")

@@ -28,7 +28,7 @@ def test_secrets_are_generated_only_with_a_new_database(empty_database_url, tmp_
             assert str(file) in service.output
             assert file.read_text().strip() not in service.output
         assert service.request("GET", "/api/events", token=files[0].read_text().strip()).ok
-        assert json.loads(service.output.splitlines()[0])["level"] == "info"
+        assert json.loads(service.output.splitlines()[0])["message"] == f"generated the secret {files[0]}"
     second_node = refusal(
         "--data-dir", tmp_path / "second", env={"HOOKLEDGER_DATABASE_URL": empty_database_url}
     )

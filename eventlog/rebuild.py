@@ -1,0 +1,110 @@
+"""Applies the log to a fresh set of views, chunk by chunk. What is unreadable is reported and skipped."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+from domain.aggregate import Event
+from eventlog.mapper import Record
+from eventlog.projector import Projector
+from eventlog.recorder import LogRecorder
+from eventlog.session import Session
+from eventlog.views import Catalogue
+
+Progress = Callable[[int, int], None]  # events done, and in all
+
+MAX_REPORTED = 100
+_CLOSE_ENOUGH = 1000  # events that `catch_up` may leave for `finish`
+_SECONDARY_INDEXES = """
+    SELECT indexrelid::regclass::text, pg_get_indexdef(indexrelid) FROM pg_index
+    WHERE indrelid = ANY($1::text[]::regclass[]) AND NOT indisunique
+"""
+
+
+@dataclass
+class Outcome:
+    events: int = 0
+    problems: list[str] = field(default_factory=list)  # unreadable events, and rows that differ
+
+    def report(self, problem: str) -> None:
+        if len(self.problems) < MAX_REPORTED:
+            self.problems.append(problem)
+
+
+class Rebuild:
+    def __init__(self, session: Session, source: LogRecorder, catalogue: Catalogue, progress: Progress):
+        self.session = session
+        self.outcome = Outcome()
+        self._source = source
+        self._catalogue = catalogue
+        self._kind_of = {fact.topic: kind for fact, kind in catalogue.kind_of.items()}
+        self._progress = progress
+        self._position = 0
+        # Aggregates are loaded by id alone, and an index is cheaper to build once than to keep up.
+        self._deferred = session.query(_SECONDARY_INDEXES, [v.name for v in catalogue.snapshots.values()])
+        session.script("".join(f"DROP INDEX {name};" for name, _ in self._deferred))
+
+    def build_indexes(self) -> None:
+        self.session.script("".join(f"{definition};" for _, definition in self._deferred))
+
+    def catch_up(self) -> None:
+        """While one chunk is decoded, the database reads the next and writes the one before."""
+        with ThreadPoolExecutor(2) as pool:
+            while (total := self._source.last_position()) - self._position > _CLOSE_ENOUGH:
+                records = self._source.select_chunk(self._position)
+                writing: Future[Any] = pool.submit(self.session.script, "")
+                while self._position < total:
+                    reading = pool.submit(self._source.select_chunk, records[-1].id)
+                    events = self._decode(records)
+                    writing.result()
+                    self._apply(records, events)
+                    writing = pool.submit(self.session.script, "")
+                    self._progress(self._position, max(total, self._position))
+                    records = reading.result()
+                writing.result()
+
+    def finish(self) -> None:
+        """Applies all that the session's open transaction sees."""
+        while records := LogRecorder(self.session).select_chunk(self._position):
+            self._apply(records, self._decode(records))
+        self._progress(self._position, self._position)
+
+    def _decode(self, records: Sequence[Record]) -> dict[int, Event[Any]]:
+        return {e.position: e for e in self._catalogue.mapper.readable(records, self.outcome.report)}
+
+    def _apply(self, records: Sequence[Record], events: dict[int, Event[Any]]) -> None:
+        """Leaves the writes queued on the session."""
+        projector = Projector(self.session, self._catalogue)
+        aggregates = projector.aggregates
+        older = defaultdict(list)
+        for _, key, version, topic, *_ in records:
+            if key not in aggregates and (kind := self._kind_of.get(topic)):
+                if version == 1:
+                    aggregates[key] = kind(key)
+                else:
+                    older[kind].append(key)
+        for kind, keys in older.items():
+            projector.load(kind, keys)
+        for record in records:
+            aggregate, event = aggregates.get(record.originator_id), events.get(record.id)
+            if aggregate is None:
+                continue
+            if (
+                not aggregate.version
+                and aggregate.needs_first_event
+                and not (event and event.originator_version == 1)
+            ):
+                continue
+            if event:
+                aggregate.version = event.originator_version - 1
+                try:
+                    projector.apply(aggregate, event)
+                    continue
+                except Exception as error:
+                    self.outcome.report(f"the event at position {record.id} cannot be applied: {error!r}")
+            projector.pass_over(aggregate, record.originator_version)
+        projector.flush()
+        self._position = records[-1].id
+        self.outcome.events += len(records)
