@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from domain.decoding import describe
 from domain.errors import Malformed
+from domain.incidents.redaction import without_url_passwords
 from domain.incidents.settings import UNLISTED_RANK, IncidentSettings, Labels
 from domain.incidents.text import storable
 
@@ -106,7 +107,7 @@ def parse_body(raw: bytes, settings: IncidentSettings) -> Body:
         digest=sha256(raw).hexdigest(),
         size=len(raw),
         receiver=storable(sent.receiver or "", 200),
-        group_key=storable(sent.group_key or "", 1000),
+        group_key=storable(without_url_passwords(sent.group_key or ""), 1000),
         group=_digest({"groupKey": sent.group_key}) if sent.group_key else "",
         truncated=sent.truncated_alerts or 0,
         notices=tuple(notices),
@@ -153,6 +154,8 @@ def _digest(labels: Labels) -> str:
 def _bounded(pairs: Labels) -> Labels:
     """Short values get their room first, so a huge one never pushes out a label that a route needs."""
     whole = "".join((*pairs, *pairs.values()))
+    if "@" in whole:
+        pairs = {name: without_url_passwords(value) for name, value in pairs.items()}
     if (
         len(whole) + 8 * len(pairs) < MAX_VALUE
         and whole.isprintable()

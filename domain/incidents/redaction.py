@@ -14,6 +14,7 @@ _NAMES = (
 )
 _IS = r"""(?:\\?["'])?[ \t]{0,8}(?:=>|[:=]|%3d)[ \t]{0,8}"""
 _VALUE = r"""\\"[^\n]*?(?:\\"|$)|"(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?|[^\s&]+"""
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)")
 
 # Each entry: words of which the text must hold one, and a pattern whose first group is kept.
 _PATTERNS = [
@@ -25,7 +26,7 @@ _PATTERNS = [
         ("authorization cookie", rf"((?:authorization|cookie){_IS})[^\n]+"),
         ("bearer", r"(\bbearer[ \t]{1,8})[\w.~+/=-]{6,}"),
         ("basic", r"(\bbasic[ \t]{1,8})(?=(?-i:[a-z]*+[A-Z0-9][a-z]*+[A-Z0-9]))[a-z0-9+/]{8,}=*"),
-        ("://", r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)"),
+        ("://", _URL_PASSWORD.pattern),
         (
             "pass pwd secret token credential key sessionid",
             rf"((?:{_NAMES})(?:s|[_-][\w-]{{1,30}})?{_IS})(?:{_VALUE})",
@@ -40,6 +41,11 @@ _PATTERNS = [
         ("akia", r"()\bAKIA[0-9A-Z]{16}\b"),
     )
 ]
+
+
+def without_url_passwords(text: str) -> str:
+    """For an alert's own text, where a probed URL or a DSN often stands in a label."""
+    return _URL_PASSWORD.sub(r"\1redacted", text) if "@" in text else text
 
 
 def redact(text: str, secrets: Iterable[str] = ()) -> str:

@@ -68,7 +68,6 @@ class Mailer:
         self, id: str, letter: Letter, date: datetime, attempt: MailAttemptStarted, evidence: Evidence | None
     ) -> None:
         failures = dict.fromkeys(attempt.recipients, Failure("unknown"))
-        await self._tasks.turn()
         try:
             if self._relay is None:
                 logger.error("notification %s cannot be sent: the settings have no [smtp]", id)

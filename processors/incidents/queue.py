@@ -19,6 +19,8 @@ from processors.incidents.tasks import ACTOR, Tasks
 from projections import incident_queue
 from projections.incident_queue import Work
 
+_STARTS_PER_BATCH = 10  # a push may share the batch; the next one follows at once
+
 
 class _Outlook:
     """What holds a place, and a time before which none of the waiting work is due."""
@@ -62,7 +64,7 @@ class WorkQueue:
         outlook = tx.memo(_Outlook)
         outlook.count_places(_touched(tx))
         if (free := self._capacity - len(outlook.taken)) > 0:
-            for work in _choose(tx, outlook, free):
+            for work in _choose(tx, outlook, min(free, _STARTS_PER_BATCH)):
                 if isinstance(work, Notification):
                     self._mailer.start(tx, work)
                 else:

@@ -29,7 +29,7 @@ class Tasks:
     async def turn(self) -> None:
         """Lets one task at a time on to its computing, with the event loop served in between.
 
-        Fifty reports written back to back would hold up every push for as long as they took.
+        Fifty diagnoses made back to back would hold up every push for as long as they took.
         """
         async with self._turns:
             await asyncio.sleep(0)

@@ -3,6 +3,7 @@
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import count
@@ -30,7 +31,8 @@ def run(quick):
         for _ in range(rounds):
             with _alertmanager(sink, http) as send:
                 _measure(figures["Alertmanager"], sink, send, singles, storm)
-            with relays.hookledger(cluster, load.subscriber_urls(1), mail_settings(sink)) as relay:
+            settings = mail_settings(sink) + "[incidents]\nmax_open = 1_000_000"
+            with relays.hookledger(cluster, load.subscriber_urls(1), settings) as relay:
                 send = _callback(relay, http)
                 _measure(figures["Hookledger"], sink, send, singles, storm)
                 calm += load.idle_latencies(relay, singles)
@@ -81,13 +83,13 @@ def _storming(sink, send, alerts):
         while not over.is_set():
             _time_to_mail(sink, send, alerts)
 
-    thread = threading.Thread(target=storms)
-    thread.start()
-    try:
-        yield
-    finally:
-        over.set()
-        thread.join()
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(storms)
+        try:
+            yield
+        finally:
+            over.set()
+        running.result()  # a storm that failed would leave the pushes a calm service
 
 
 def _callback(relay, http):

@@ -92,3 +92,15 @@ def test_grafana_body_gives_its_links_and_values():
 def test_alerts_with_none_of_the_group_by_labels_stay_apart():
     notices = parse(body(firing(instance="a"), firing(instance="b")), group_by=("cluster",)).notices
     assert notices[0].incident_key != notices[1].incident_key
+
+
+def test_password_in_a_url_is_kept_nowhere():
+    dsn = "postgres://app:s3cr3t@db.example.com/app"
+    alert = firing(instance=dsn, annotations={"summary": f"{dsn} is down; ask ann@example.com"})
+    parsed = parse_body(
+        body({**alert, "generatorURL": "https://ann:s3cr3t@p.example.com"}), IncidentSettings()
+    )
+    assert "s3cr3t" not in repr(parsed)
+    assert parsed.notices[0].alert.detail.annotations == {
+        "summary": "postgres://app:redacted@db.example.com/app is down; ask ann@example.com"
+    }
