@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from domain.decoding import describe
+from domain.decoding import describe, refuse_crowded
 from domain.errors import Malformed
 from domain.incidents.redaction import without_url_passwords
 from domain.incidents.settings import UNLISTED_RANK, IncidentSettings, Labels
@@ -85,6 +85,7 @@ class _SentBody(Struct, rename="camel"):
 
 
 def parse_body(raw: bytes, settings: IncidentSettings) -> Body:
+    refuse_crowded(raw)
     try:
         # The standard parser, because msgspec's refuses a lone surrogate and would lose the alert.
         sent = msgspec.convert(json.loads(raw.decode("utf-8-sig", "replace")), _SentBody)

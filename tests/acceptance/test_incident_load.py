@@ -1,11 +1,14 @@
 """Races and storms."""
 
+import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from itertools import accumulate
 
 import requests
 
-from tests.support.alerts import body, firing, mail_settings, post, settled
+from tests.support.alerts import BEGAN, body, firing, mail_settings, post, resolved, settled
 from tests.support.mailbox import Mailbox
 from tests.support.waiting import eventually
 
@@ -68,3 +71,22 @@ def test_storm_is_mailed_whole_through_fifty_places_and_holds_up_no_push(serve, 
         taken += (TAKES_A_PLACE | LEAVES_IT).get(event["type"], 0)
         most = max(most, taken)
     assert (taken, most) == (0, 50)
+
+
+def test_flapping_alerts_are_told_in_order_through_a_small_queue_and_a_flaky_relay(serve):
+    dice, hosts = random.Random(1), [f"app-{n}" for n in range(8)]
+    with Mailbox() as mailbox:
+        patient = "backoff_seconds = [0.02]", "max_attempts = 100", "max_age_seconds = 600"
+        service = serve(mail_settings(mailbox, "queue_capacity = 3", *patient))
+        mailbox.script("mail", *dice.choices([None, "451 later"], k=60))
+        for outage in range(3):
+            for alert in (firing, resolved):
+                began = BEGAN + timedelta(minutes=2 * outage)
+                post(service, *(alert(began, instance=host) for host in hosts), group="")
+        settled(service)
+
+    for host in hosts:
+        kinds = [mail.kind for mail in mailbox.mails if mail.subject.endswith(host)]
+        assert kinds == ["firing", "resolved"] * 3
+    steps = {"notification.attempt.started": 1, "notification.attempt.finished": -1}
+    assert max(accumulate(steps.get(event["type"], 0) for event in service.events())) == 3

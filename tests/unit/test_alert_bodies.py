@@ -31,6 +31,7 @@ def one(alert):
         (body({**firing(), "startsAt": "2026-01-01T00:00:00"}), "timezone"),
         (body({**firing(), "startsAt": "\ud800"}), "surrogates"),
         pytest.param(body(*[firing()] * 10_001), "more than 10000", id="many"),
+        pytest.param(b"[" + b"[]," * 300_000 + b"[]]", "500,000 values", id="crowded"),
     ],
 )
 def test_malformed_body_is_refused_with_its_cause(raw, named):
