@@ -1,6 +1,8 @@
 """Alerts, diagnosis and mail."""
 
+import os
 from functools import partial
+from pathlib import Path
 
 from api.alertmanager import AlertmanagerCallback
 from api.incidents import Incidents
@@ -8,7 +10,7 @@ from api.notifications import Notifications
 from domain.incidents.rules import Rulebook
 from eventlog.views import View
 from ops.features import Core, Feature
-from ops.secrets import GENERATED
+from ops.secrets import SecretStore
 from processors.evidence.bundled import bundled_rules
 from processors.evidence.gatherer import Gatherer
 from processors.incidents.diagnoser import Diagnoser
@@ -30,7 +32,7 @@ def build(core: Core) -> Feature:
     gatherer = Gatherer(
         settings.evidence,
         context.secrets,
-        [*GENERATED, "read-token", *settings.refs().values()],
+        partial(_every_ref, SecretStore(core.data_dir).folder),
         settings.outbound.ca_file,
         partial(changes_between, context.reader),
     )
@@ -54,3 +56,10 @@ def build(core: Core) -> Feature:
         rescuers=[queue.rescue],
         drains=[drain],
     )
+
+
+def _every_ref(folder: Path) -> list[str]:
+    """A consumer's log can show its secret, so evidence is searched for all that a ref can reach."""
+    prefix = "HOOKLEDGER_SECRET_"
+    variables = [name.removeprefix(prefix) for name in os.environ if name.startswith(prefix)]
+    return [*variables, *(path.name for path in folder.glob("*"))]

@@ -43,13 +43,13 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]{0,20}m")
 
 
 class Gatherer:
-    """`refs` name the secrets whose values are masked wherever evidence shows them."""
+    """`refs` gives the names of the secrets whose values are masked wherever evidence shows them."""
 
     def __init__(
         self,
         sources: Sequence[Source],
         secrets: Secrets,
-        refs: Sequence[str],
+        refs: Callable[[], Sequence[str]],
         ca_file: str | None,
         find_changes: FindChanges,
     ) -> None:
@@ -79,7 +79,7 @@ class Gatherer:
 
     async def gather(self, situation: Situation) -> list[Finding]:
         known: list[str] = []
-        for ref in self._refs:
+        for ref in self._refs():
             with suppress(SecretMissing):
                 # Of `Bearer abc`, a log may show `abc` alone.
                 known += [

@@ -52,11 +52,12 @@ def reasons(entries):
 
 def test_an_outage_is_one_diagnosed_mail_one_update_and_one_all_clear(serve, consumer, tmp_path):
     log = tmp_path / "app-1.out"
-    log.write_text("login password=hunter2 example-token \0\njava.lang.OutOfMemoryError: Java heap space\n")
+    secrets = "hunter2", "example-token", CONSUMER_SECRET, "from-a-variable"
+    log.write_text(f"login password={' '.join(secrets)} \0\njava.lang.OutOfMemoryError: Java heap space\n")
     with Mailbox() as mailbox, socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         evidence = EVIDENCE.format(logs=tmp_path, closed=f"http://127.0.0.1:{closed.getsockname()[1]}")
-        service = serve(mail_settings(mailbox) + evidence)
+        service = serve(mail_settings(mailbox) + evidence, env={"HOOKLEDGER_SECRET_A_WATCH": secrets[3]})
         service.watch()
         service.push("a", "suspect")
         service.push("a", "elsewhere", "develop")
@@ -115,7 +116,7 @@ def test_an_outage_is_one_diagnosed_mail_one_update_and_one_all_clear(serve, con
 
     events = {event["id"]: event for event in service.events()}
     stored = json.dumps(events) + service.output + first.text
-    assert "hunter2" not in stored and "example-token" not in stored
+    assert [secret for secret in secrets if secret in stored] == []
     for event in events.values():
         if event["type"].startswith(("incident.", "notification.")):
             assert event["correlation_id"] == incident["id"]
