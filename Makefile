@@ -22,8 +22,9 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Most tests wait on a service, so there are more workers than a small machine has cores.
 test: lint test-programs
-	$(BIN)/python -m pytest -n auto --maxprocesses 8 $(ARGS)
+	$(BIN)/python -m pytest -n 4 --dist worksteal $(ARGS)
 
 test-peers: $(VENV)/.dev test-programs
 	@ops/scripts/install-peers.sh
