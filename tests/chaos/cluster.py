@@ -66,6 +66,10 @@ class Node(Service):
         return self.process.poll() is None
 
     @property
+    def last_words(self):
+        return f"{self.name} died by itself with status {self.process.returncode}: {self.output[-4000:]}"
+
+    @property
     def frozen(self):
         return bool(self.freezes) and self.freezes[-1][1] == float("inf")
 
@@ -121,6 +125,7 @@ class Cluster:
 
 @contextmanager
 def cluster(folder, config, env):
+    env = {"PYTHONFAULTHANDLER": "1", **env}  # or an abort in a C library leaves no trace
     with ExitStack() as stack:
         postgres = stack.enter_context(PrivateCluster(folder / "database"))
         names = [f"node-{number + 1}" for number in range(NODES)]

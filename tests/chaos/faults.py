@@ -120,7 +120,7 @@ class Faults:
 
     def _note_death(self, node):
         if not node.alive:
-            self._history.unrecovered.append(f"{node.name} died by itself: {node.output[-2000:]}")
+            self._history.unrecovered.append(node.last_words)
 
     def _start(self, node):
         """As a service manager would: a node that finds no database at its start exits, and is run again."""

@@ -77,7 +77,7 @@ def play(folder, size, seed, env, log):
 
 def _await_recovery(nodes, senders):
     """What is still wrong when the time is up."""
-    if dead := [f"{node.name} died by itself: {node.output[-2000:]}" for node in nodes if not node.alive]:
+    if dead := [node.last_words for node in nodes if not node.alive]:
         return dead
     deadline = time.monotonic() + RECOVERY_SECONDS
     unproven = nodes
