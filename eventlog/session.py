@@ -70,7 +70,10 @@ class Session:
         self._prepared: dict[str, bytes] = {}
         self._queued: list[bytes] = []
         # A plan is kept for as long as the connection, so one made on an empty table must suit a full one.
-        self.script(f"{session_setup(views)}; SET enable_seqscan = off; SET enable_bitmapscan = off")
+        self.script(f"""
+            {session_setup(views)};
+            SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_bitmapscan = off
+        """)
 
     def __enter__(self) -> "Session":
         return self

@@ -1,6 +1,7 @@
 """The `serve` process: from settings to a listening service, and back."""
 
 import asyncio
+import faulthandler
 import gc
 import logging
 import resource
@@ -29,6 +30,7 @@ _WATCH_CLUSTER_SECONDS = 2
 
 def serve(settings: Settings, address: str, data_dir: Path, database_url: str | None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # until the loop runs: unwind, stop the cluster
+    faulthandler.enable()  # a crash in native code would otherwise leave no word
     _allow_open_files()
     secrets = SecretStore(data_dir, settings.refs())
     with listen(address) as listener, database(database_url, data_dir) as (url, cluster):

@@ -7,9 +7,8 @@ no wake-up; what falls due later is found by whichever node's timer or tick come
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from domain.aggregate import Event
 from domain.delivery import AttemptStarted, Delivery, DeliveryAbandoned, DeliveryDue
 from domain.subscription import Subscription, SubscriptionSpec
 from eventlog.transaction import Transaction
+from processors.delivery.lane import READ_AHEAD, Lane, load_lanes
 from projections import deliveries
 from projections.subscriptions import SubscriptionDirectory
 
@@ -34,26 +34,6 @@ class Claim(NamedTuple):
     event: Event[Any] | None  # None where the stored event cannot be read
 
 
-@dataclass(slots=True)
-class _Lane:
-    sending: set[str] = field(default_factory=set)
-    earliest: datetime | None = None  # no waiting delivery is due before this; None if none waits
-
-    def note(self, waiting: Sequence[Delivery]) -> None:
-        for delivery in waiting:
-            if (due := delivery.next_attempt_at) and (self.earliest is None or due < self.earliest):
-                self.earliest = due
-
-
-def _load_lanes(tx: Transaction) -> dict[str, _Lane]:
-    lanes: dict[str, _Lane] = defaultdict(_Lane)
-    for subscription_id, earliest in deliveries.earliest_waiting(tx):
-        lanes[subscription_id].earliest = earliest
-    for subscription_id, delivery_id in deliveries.sending(tx):
-        lanes[subscription_id].sending.add(delivery_id)
-    return lanes
-
-
 class Claimer:
     def __init__(
         self, subscriptions: SubscriptionDirectory, launch: Callable[[SubscriptionSpec, list[Claim]], None]
@@ -65,49 +45,50 @@ class Claimer:
         self._resting: dict[str, datetime] = {}
 
     def run(self, tx: Transaction) -> None:
-        lanes = tx.memo(_load_lanes)
+        lanes = tx.memo(load_lanes)
         fresh = self._follow(tx, lanes)
         if not lanes:
             return
         live = self._subscriptions.current(tx).by_id
         spare = MAX_IN_FLIGHT - sum(len(lane.sending) for lane in lanes.values())
         picked: dict[str, list[Delivery]] = {}
-        backlogged: dict[str, tuple[str, datetime, int]] = {}
+        to_read: dict[str, int] = {}
         for key, lane in lanes.items():
             new = fresh.get(key, [])
-            behind = lane.earliest is not None and (lane.earliest <= tx.now or key not in live)
-            room = self._room(tx, live[key], lane, spare) if key in live else ABANDON_AT_ONCE
-            if room and not behind:
-                # Nothing older is due, so the batch's own deliveries go next, without a query.
-                picked[key], new = _split(tx, new, room, key in live)
+            room = self._room(tx, live[key], lane, spare) if key in live else 0
+            if lane.earliest is None or lane.earliest > tx.now:
+                # Nothing older is due, so the batch's own deliveries go next.
+                due = [delivery for delivery in new if (delivery.next_attempt_at or tx.now) <= tx.now]
+                picked[key] = due[:room]
+                lane.note([*due[room:], *(each for each in new if (each.next_attempt_at or tx.now) > tx.now)])
                 spare -= len(picked[key])
-            lane.note(new)
-            if room and behind and lane.earliest:
-                backlogged[key] = key, lane.earliest, room + 1
+            else:
+                if len(lane.ahead) > room > 0:
+                    picked[key] = lane.take(lane.ahead.values(), room, tx.now)
+                elif room:
+                    to_read[key] = room
+                lane.note(new)
                 spare -= room
-        if backlogged:
-            waiting = defaultdict(list)
-            for delivery in deliveries.next_waiting(tx, list(backlogged.values())):
-                waiting[delivery.subscription_id].append(delivery)
-            for key, _, wanted in backlogged.values():
-                picked[key], rest = _split(tx, waiting[key], wanted - 1, key in live)
-                lanes[key].earliest = None
-                lanes[key].note(rest)
-        self._claim(tx, lanes, live, {key: chosen for key, chosen in picked.items() if chosen})
+        picked |= _read(tx, lanes, to_read)
+        for key, chosen in picked.items():
+            if chosen:
+                self._claim(tx, live[key], lanes[key], chosen)
         for key, lane in list(lanes.items()):
+            if key not in live and lane.earliest:
+                _abandon(tx, key, lane, lane.earliest)
             if lane.earliest is None:
                 if not lane.sending:
                     del lanes[key]
-            elif key not in live:
-                tx.wake_at(tx.now)
-            elif (due := max(lane.earliest, self._resting.get(key, tx.now))) > tx.now:
-                tx.wake_at(due)
+            elif (due_at := max(lane.earliest, self._resting.get(key, tx.now))) > tx.now:
+                tx.wake_at(due_at)
 
-    def _follow(self, tx: Transaction, lanes: dict[str, _Lane]) -> dict[str, list[Delivery]]:
+    def _follow(self, tx: Transaction, lanes: dict[str, Lane]) -> dict[str, list[Delivery]]:
         """Frees the places of attempts that ended in this batch. Returns what it left waiting."""
         fresh = defaultdict(list)
         for delivery in tx.touched(Delivery):
             key = delivery.subscription_id
+            if delivery.id in lanes[key].ahead:
+                lanes[key].ahead.clear()  # it was changed by hand, so the copy is stale
             if delivery.state != "sending":
                 lanes[key].sending.discard(delivery.id)
             if delivery.next_attempt_at:
@@ -118,43 +99,48 @@ class Claimer:
                 self._resting.pop(key, None)
         return fresh
 
-    def _room(self, tx: Transaction, subscription: Subscription, lane: _Lane, spare: int) -> int:
+    def _room(self, tx: Transaction, subscription: Subscription, lane: Lane, spare: int) -> int:
         if self.draining or subscription.spec.paused or self._resting.get(subscription.id, tx.now) > tx.now:
             return 0
         return max(min(subscription.spec.max_in_flight - len(lane.sending), spare), 0 if lane.sending else 1)
 
-    def _claim(
-        self,
-        tx: Transaction,
-        lanes: dict[str, _Lane],
-        live: dict[str, Subscription],
-        picked: dict[str, list[Delivery]],
-    ) -> None:
-        events = tx.stored({each.event_id for key in picked if key in live for each in picked[key]})
-        for key, chosen in picked.items():
-            if key not in live:
-                for delivery in chosen:
-                    tx.record(delivery, DeliveryAbandoned("subscription_deleted"), delivery)
-                continue
-            claims = []
-            for delivery in chosen:
-                if delivery.state == "retryable":
-                    tx.record(delivery, DeliveryDue(), delivery)
-                tx.record(delivery, AttemptStarted(delivery.attempts + 1, tx.node), delivery)
-                lanes[key].sending.add(delivery.id)
-                claims.append(Claim(delivery.id, delivery.attempts, events.get(delivery.event_id)))
-            tx.after_commit(partial(self._launch, live[key].spec, claims))
-            if self._failures.get(key, 0) >= DOWN_AFTER_FAILURES:
-                self._resting[key] = tx.now + _REFILL_WHEN_DOWN
+    def _claim(self, tx: Transaction, subscription: Subscription, lane: Lane, chosen: list[Delivery]) -> None:
+        unread = {delivery.event_id for delivery in chosen} - lane.events.keys()
+        events = lane.events | tx.stored(unread) if unread else lane.events
+        claims = []
+        for delivery in chosen:
+            if delivery.state == "retryable":
+                tx.record(delivery, DeliveryDue(), delivery)
+            tx.record(delivery, AttemptStarted(delivery.attempts + 1, tx.node), delivery)
+            lane.sending.add(delivery.id)
+            claims.append(Claim(delivery.id, delivery.attempts, events.get(delivery.event_id)))
+        tx.after_commit(partial(self._launch, subscription.spec, claims))
+        if self._failures.get(subscription.id, 0) >= DOWN_AFTER_FAILURES:
+            self._resting[subscription.id] = tx.now + _REFILL_WHEN_DOWN
 
 
-def _split(
-    tx: Transaction, waiting: list[Delivery], room: int, only_due: bool
-) -> tuple[list[Delivery], list[Delivery]]:
-    """Those to take now, and the rest."""
-    taken: list[Delivery] = []
-    rest: list[Delivery] = []
-    for delivery in waiting:
-        due = not only_due or (delivery.next_attempt_at or tx.now) <= tx.now
-        (taken if due and len(taken) < room else rest).append(delivery)
-    return taken, rest
+def _read(tx: Transaction, lanes: dict[str, Lane], rooms: dict[str, int]) -> dict[str, list[Delivery]]:
+    """Takes from the backlogs of these lanes, with one query for the deliveries and one for their events."""
+    if not rooms:
+        return {}
+    wanted = [
+        (key, lanes[key].earliest or tx.now, room + 1 + lanes[key].reads_ahead) for key, room in rooms.items()
+    ]
+    waiting = defaultdict(list)
+    for delivery in deliveries.next_waiting(tx, wanted):
+        waiting[delivery.subscription_id].append(delivery)
+    taken = {key: lanes[key].take(waiting[key], room, tx.now) for key, room in rooms.items()}
+    needed = {key: {each.event_id for each in (*taken[key], *lanes[key].ahead.values())} for key in rooms}
+    events = tx.stored(set().union(*needed.values()))
+    for key in rooms:
+        lanes[key].events = {each: events[each] for each in needed[key] & events.keys()}
+        lanes[key].reads_ahead = READ_AHEAD
+    return taken
+
+
+def _abandon(tx: Transaction, subscription_id: str, lane: Lane, earliest: datetime) -> None:
+    waiting = deliveries.next_waiting(tx, [(subscription_id, earliest, ABANDON_AT_ONCE + 1)])
+    for delivery in lane.take(waiting, ABANDON_AT_ONCE, datetime.max.replace(tzinfo=UTC)):
+        tx.record(delivery, DeliveryAbandoned("subscription_deleted"), delivery)
+    if lane.earliest:
+        tx.wake_at(tx.now)

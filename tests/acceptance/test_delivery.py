@@ -7,6 +7,7 @@ from datetime import datetime
 import trustme
 from standardwebhooks import Webhook
 
+from processors.delivery.claims import DOWN_AFTER_FAILURES
 from tests.support.forge import ZERO, capture, sha
 from tests.support.service import CONSUMER_SECRET
 from tests.support.waiting import eventually
@@ -242,6 +243,27 @@ def test_a_paused_subscription_collects_and_a_deleted_one_fails_what_is_open(ser
     service.call("POST", f"/api/deliveries/{second['id']}/redeliver")  # it does not lose its place
     service.call("PATCH", f"/api/webhook-subscriptions/{paused['id']}", paused=False)
     assert [each.json["sequence"] for each in paused_consumer.wait(4)] == [1, 2, 3, 4]
+
+
+def test_a_backlog_goes_in_order_and_a_dead_consumers_is_slowed_and_can_be_deleted(serve, consumers):
+    service = serve("[delivery]\nretry_seconds = [3600]")
+    living, dead = consumers(200, 200, 200, "hang", 200), consumers(503)
+    service.watch()
+    for n in range(300):
+        service.push(n, n + 1)
+    backlogs = [service.subscribe(living.url, max_in_flight=1), service.subscribe(dead.url, max_in_flight=4)]
+    for each in backlogs:
+        service.call("POST", f"/api/webhook-subscriptions/{each['id']}/recover", since="2020-01-01T00:00:00Z")
+    living.wait(4)
+    read_ahead = service.deliveries(subscription_id=backlogs[0]["id"])[9]
+    service.call("POST", f"/api/deliveries/{read_ahead['id']}/redeliver")
+    living.release()
+    assert [each.json["sequence"] for each in living.wait(300)] == list(range(1, 301))
+
+    attempts = dead.wait(DOWN_AFTER_FAILURES + 16)[DOWN_AFTER_FAILURES:]
+    assert attempts[15].at - attempts[0].at > 1  # four places, refilled once a second
+    service.call("DELETE", f"/api/webhook-subscriptions/{backlogs[1]['id']}")
+    eventually(lambda: len(service.deliveries(state="failed")) == 300)
 
 
 def test_redeliver_and_recover(serve, consumers):

@@ -6,6 +6,8 @@ import os
 import platform
 from pathlib import Path
 
+import psutil
+
 
 def main():
     known = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*.py"))
@@ -19,7 +21,10 @@ def main():
     print(f"{machine}, Python {platform.python_version()}")
     for name in options.names or known:
         print(f"\n## {name}\n", flush=True)
+        psutil.cpu_times_percent()
         importlib.import_module(f"tests.bench.bench_{name}").run(options.quick)
+        stolen = getattr(psutil.cpu_times_percent(), "steal", 0)
+        print(f"CPU time taken by the hypervisor meanwhile: {stolen:.0f}%", flush=True)
 
 
 if __name__ == "__main__":

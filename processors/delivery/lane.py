@@ -1,0 +1,52 @@
+"""What a node remembers of one subscription's open deliveries, until another node writes."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from domain.aggregate import Event
+from domain.delivery import Delivery
+from eventlog.transaction import Transaction
+from projections import deliveries
+
+READ_AHEAD = 128
+
+
+@dataclass(slots=True)
+class Lane:
+    sending: set[str] = field(default_factory=set)
+    earliest: datetime | None = None  # no waiting delivery is due before this; None if none waits
+    # The front of a backlog and its events, so that most batches claim from it without a query.
+    ahead: dict[str, Delivery] = field(default_factory=dict)
+    events: dict[str, Event[Any]] = field(default_factory=dict)
+    reads_ahead: int = 0  # none at its first query: with other nodes writing, there may be no second
+
+    def note(self, waiting: Iterable[Delivery]) -> None:
+        for delivery in waiting:
+            if (due := delivery.next_attempt_at) and (self.earliest is None or due < self.earliest):
+                self.earliest = due
+
+    def take(self, waiting: Iterable[Delivery], room: int, due_by: datetime) -> list[Delivery]:
+        """The first that are due. `waiting` are the lane's first, in order: more than `room`, or all."""
+        taken: list[Delivery] = []
+        self.ahead, self.earliest = {}, None
+        for delivery in waiting:
+            due = delivery.next_attempt_at or due_by
+            if due <= due_by and len(taken) < room:
+                taken.append(delivery)
+                continue
+            self.earliest = self.earliest or due
+            if due <= due_by:
+                self.ahead[delivery.id] = delivery
+        return taken
+
+
+def load_lanes(tx: Transaction) -> dict[str, Lane]:
+    lanes: dict[str, Lane] = defaultdict(Lane)
+    for subscription_id, earliest in deliveries.earliest_waiting(tx):
+        lanes[subscription_id].earliest = earliest
+    for subscription_id, delivery_id in deliveries.sending(tx):
+        lanes[subscription_id].sending.add(delivery_id)
+    return lanes
