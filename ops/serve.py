@@ -7,7 +7,6 @@ import logging
 import resource
 import signal
 import socket
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -66,7 +65,6 @@ async def _run(
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, setattr, server, "should_exit", True)
         keeper = asyncio.create_task(_keep_running(cluster)) if cluster else None
-        sys.setswitchinterval(0.0005)  # the writer waits this long for the loop after each round trip
         gc.freeze()  # what was imported is never garbage, and a busy service makes few cycles
         gc.set_threshold(20_000, 10, 10)
         places = "".join(f"\n  {name:<19} {secrets.place(name)}" for name in GENERATED)
