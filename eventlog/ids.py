@@ -1,6 +1,6 @@
 """Event ids: version 7 UUIDs, made of the time, 38 random bits and a count within the transaction."""
 
-import secrets
+import random
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
@@ -8,7 +8,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def event_ids(now: datetime) -> Iterator[str]:
-    noise = f"{2 << 38 | secrets.randbits(38):010x}"
+    # Ids are not secrets, and asking the system for randomness would cost the writer the interpreter lock.
+    noise = f"{2 << 38 | random.getrandbits(38):010x}"
     prefix = f"{_time_prefix(now)}-{noise[:4]}-{noise[4:]}"
     return (f"{prefix}{count:06x}" for count in range(1 << 24))
 
