@@ -16,5 +16,8 @@ class Secrets(Protocol):
     def resolve(self, ref: str) -> tuple[str, ...]:
         """The current value, then the `-previous` one during a rotation. Raises `SecretMissing`."""
 
+    def every_value(self) -> set[str]:
+        """All that any ref can reach, for masking."""
+
     def is_reserved(self, ref: str) -> bool:
         """Whether the ref reaches one of the service's own secrets, or one that the settings name."""

@@ -33,6 +33,10 @@ class SecretStore:
         previous = self._read(f"{ref}-previous")
         return (current, previous) if previous else (current,)
 
+    def every_value(self) -> set[str]:
+        files = (self._read_file(path.name) for path in self.folder.glob("*"))
+        return {value for value in (*self._variables.values(), *files) if value}
+
     def is_reserved(self, ref: str) -> bool:
         return _stem(ref) in self._reserved
 
@@ -68,8 +72,9 @@ class SecretStore:
                 raise StartupError(f"`{key}` {error}") from None
 
     def _read(self, ref: str) -> str | None:
-        if value := self._variables.get(_variable(ref)):
-            return value
+        return self._variables.get(_variable(ref)) or self._read_file(ref)
+
+    def _read_file(self, ref: str) -> str | None:
         try:
             # Without Python's file objects, as this runs for every callback.
             descriptor = os.open(f"{self.folder}/{ref}", os.O_RDONLY)

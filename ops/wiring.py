@@ -30,12 +30,12 @@ from projections.watches import WATCHES
 
 logger = logging.getLogger(__name__)
 
-_FEATURES = (webhooks, incidents, scans, monitoring, console)
+_FEATURES = (webhooks, incidents, scans, monitoring)
 _DRAIN_MARGIN_SECONDS = 5
 
 
 def catalogue() -> Catalogue:
-    return Catalogue(view for feature in _FEATURES for view in feature.VIEWS)
+    return Catalogue(view for feature in (*_FEATURES, console) for view in feature.VIEWS)
 
 
 @asynccontextmanager
@@ -46,9 +46,10 @@ async def running(url: str, settings: Settings, secrets: Secrets, data_dir: Path
     watches, subscriptions = Directory(WATCHES, WatchIndex), Directory(SUBSCRIPTIONS, SubscriptionIndex)
     async with Reader(url, views) as reader, asyncio.TaskGroup() as group:
         context = Context(writer, reader, secrets, watches, subscriptions, settings.outbound, guard.resolve)
-        features: list[Feature] = [
-            each.build(Core(context, settings, guard, data_dir, node)) for each in _FEATURES
-        ]
+        core = Core(context, settings, guard, data_dir)
+        features: list[Feature] = [each.build(core) for each in _FEATURES]
+        resources = [resource for feature in features for resource in feature.resources]
+        features.append(console.build(core, resources))
         committer = Committer(
             url,
             views,
@@ -63,11 +64,7 @@ async def running(url: str, settings: Settings, secrets: Secrets, data_dir: Path
         workers = [writer.run(committer), heartbeat.run()]
         workers += [worker() for feature in features for worker in feature.workers]
         tasks = [group.create_task(_vital(worker)) for worker in workers]
-        yield create_app(
-            context,
-            [route for feature in features for route in feature.routes],
-            [resource for feature in features for resource in feature.resources],
-        )
+        yield create_app(context, [route for feature in features for route in feature.routes], resources)
         try:
             async with asyncio.timeout(settings.delivery.timeout_seconds + _DRAIN_MARGIN_SECONDS):
                 await asyncio.gather(*(drain() for feature in features for drain in feature.drains))

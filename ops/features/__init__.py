@@ -20,7 +20,6 @@ class Core:
     settings: Settings
     guard: Guard
     data_dir: Path
-    node: str
 
 
 @dataclass(frozen=True)

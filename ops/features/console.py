@@ -1,6 +1,6 @@
 """The console."""
 
-from functools import cache
+from collections.abc import Sequence
 
 from api.console.audit import AuditPages
 from api.console.branches import BranchPages
@@ -12,30 +12,25 @@ from api.console.site import routes
 from api.console.subscriptions import SubscriptionPages
 from api.console.watches import WatchPages
 from api.incidents import Incidents
+from api.reconciliations import Reconciliations
 from eventlog.views import View
 from ops.features import Core, Feature
-from ops.features.scans import reconciliations
-from processors.mail.report import Reporter
 from projections.outcomes import OUTCOMES
 
 VIEWS: list[View] = [OUTCOMES]
 
 
-def build(core: Core) -> Feature:
-    context, settings = core.context, core.settings
-    reporter = cache(Reporter)  # its templates are compiled on first use, not at start
-    incidents = Incidents(
-        context,
-        settings.incidents,
-        settings.notifications.queue_capacity,
-        lambda *report: reporter().write(*report),
-    )
+def build(core: Core, resources: Sequence[object]) -> Feature:
+    """The pages act through the API's own `resources`, and so share their limits."""
+    context = core.context
+    [incidents] = (each for each in resources if isinstance(each, Incidents))
+    [reconciliations] = (each for each in resources if isinstance(each, Reconciliations))
     sections = [
         SignIn(context),
         Overview(context, incidents),
         DeliveryPages(context),
         SubscriptionPages(context),
-        BranchPages(context, reconciliations(core)),
+        BranchPages(context, reconciliations),
         WatchPages(context),
         IncidentPages(context, incidents),
         AuditPages(context),

@@ -1,8 +1,6 @@
 """Alerts, diagnosis and mail."""
 
-import os
 from functools import partial
-from pathlib import Path
 
 from api.alertmanager import AlertmanagerCallback
 from api.incidents import Incidents
@@ -10,7 +8,6 @@ from api.notifications import Notifications
 from domain.incidents.rules import Rulebook
 from eventlog.views import View
 from ops.features import Core, Feature
-from ops.secrets import SecretStore
 from processors.evidence.bundled import bundled_rules
 from processors.evidence.gatherer import Gatherer
 from processors.incidents.diagnoser import Diagnoser
@@ -32,7 +29,6 @@ def build(core: Core) -> Feature:
     gatherer = Gatherer(
         settings.evidence,
         context.secrets,
-        partial(_every_ref, SecretStore(core.data_dir).folder),
         settings.outbound.ca_file,
         partial(changes_between, context.reader),
     )
@@ -56,10 +52,3 @@ def build(core: Core) -> Feature:
         rescuers=[queue.rescue],
         drains=[drain],
     )
-
-
-def _every_ref(folder: Path) -> list[str]:
-    """A consumer's log can show its secret, so evidence is searched for all that a ref can reach."""
-    prefix = "HOOKLEDGER_SECRET_"
-    variables = [name.removeprefix(prefix) for name in os.environ if name.startswith(prefix)]
-    return [*variables, *(path.name for path in folder.glob("*"))]

@@ -13,26 +13,17 @@ from projections.reconciliations import RECONCILIATIONS
 
 VIEWS: list[View] = [RECONCILIATIONS]
 
-_CACHE = "git-cache"  # in the data folder
-
 
 def build(core: Core) -> Feature:
-    scanner = Scanner(core.context.writer, core.context.watches, _git(core), core.settings.git)
+    context, settings, cache = core.context, core.settings, core.data_dir / "git-cache"
+    git = GitClient(cache, settings.git, settings.outbound, context.secrets)
+    scanner = Scanner(context.writer, context.watches, git, settings.git)
+    reconciler = Reconciler(context.writer, context.watches, context.subscriptions, git)
     return Feature(
-        resources=[reconciliations(core)],
+        resources=[Reconciliations(context, reconciler)],
         reactors=[scanner.reactor],
         policies=[scanner.policy],
         rescuers=[scanner.rescue],
-        workers=[partial(keep_tidy, core.data_dir / _CACHE)],
+        workers=[partial(keep_tidy, cache)],
         drains=[scanner.drain],
     )
-
-
-def reconciliations(core: Core) -> Reconciliations:
-    context = core.context
-    reconciler = Reconciler(context.writer, context.watches, context.subscriptions, _git(core))
-    return Reconciliations(context, reconciler)
-
-
-def _git(core: Core) -> GitClient:
-    return GitClient(core.data_dir / _CACHE, core.settings.git, core.settings.outbound, core.context.secrets)

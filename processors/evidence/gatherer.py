@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from datetime import datetime, timedelta
 
 import aiohttp
@@ -43,24 +42,14 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]{0,20}m")
 
 
 class Gatherer:
-    """`refs` gives the names of the secrets whose values are masked wherever evidence shows them."""
-
     def __init__(
-        self,
-        sources: Sequence[Source],
-        secrets: Secrets,
-        refs: Callable[[], Sequence[str]],
-        ca_file: str | None,
-        find_changes: FindChanges,
+        self, sources: Sequence[Source], secrets: Secrets, ca_file: str | None, find_changes: FindChanges
     ) -> None:
-        self._sources, self._secrets, self._refs = sources, secrets, refs
-        self._ca_file, self._find_changes = ca_file, find_changes
+        self._sources, self._secrets, self._find_changes = sources, secrets, find_changes
         secure = any(getattr(source, "url", "").lower().startswith("https") for source in self._sources)
         self._http = aiohttp.ClientSession(
             # A probe on a kept connection would not show that the port now refuses.
-            connector=aiohttp.TCPConnector(
-                limit=0, force_close=True, ssl=not secure or tls_context(self._ca_file)
-            ),
+            connector=aiohttp.TCPConnector(limit=0, force_close=True, ssl=not secure or tls_context(ca_file)),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "Hookledger"},
             trace_configs=[connection_tracer()],
@@ -78,15 +67,12 @@ class Gatherer:
         ]
 
     async def gather(self, situation: Situation) -> list[Finding]:
-        known: list[str] = []
-        for ref in self._refs():
-            with suppress(SecretMissing):
-                # Of `Bearer abc`, a log may show `abc` alone.
-                known += [
-                    part
-                    for value in self._secrets.resolve(ref)
-                    for part in {value, value.removeprefix("Bearer ").removeprefix("Basic ")}
-                ]
+        # A consumer's log can show its secret, and of `Bearer abc` it may show `abc` alone.
+        known = [
+            part
+            for value in self._secrets.every_value()
+            for part in {value, value.removeprefix("Bearer ").removeprefix("Basic ")}
+        ]
         sources = self.sources_for(situation.labels)
         return await asyncio.gather(*(self._ask(source, situation, known) for source in sources))
 

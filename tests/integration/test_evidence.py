@@ -20,7 +20,7 @@ from tests.support.vault import Vault
 
 async def gather(*sources, **labels):
     secrets = Vault(probe=("Bearer hunter2",))
-    async with aclosing(Gatherer(sources, secrets, lambda: ["probe", "gone"], None, None)) as gatherer:
+    async with aclosing(Gatherer(sources, secrets, None, None)) as gatherer:
         return await gatherer.gather(Situation("critical", 0, (Detail(labels),), 1, BEGAN))
 
 

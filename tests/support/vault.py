@@ -11,3 +11,6 @@ class Vault:
         if ref not in self._values:
             raise SecretMissing
         return self._values[ref]
+
+    def every_value(self):
+        return {value for values in self._values.values() for value in values}
