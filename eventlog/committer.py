@@ -31,6 +31,7 @@ Need = tuple[type[Aggregate] | Rows, str]
 
 DECIDE_SECONDS = 0.25  # of one batch; commands that do not fit go in the next
 FROZEN_SECONDS = 10  # a node that keeps the lock this long without a word loses its connection
+SILENCE_SECONDS = 35  # then the writer connects anew; a server that lives ends any statement sooner
 
 _TIMEOUTS = f"""
     SET lock_timeout = '2s';
@@ -120,7 +121,7 @@ class Committer:
 
     def _commit(self, jobs: list[Job]) -> Batch:
         if self._session is None:
-            self._session = Session(self._url)
+            self._session = Session(self._url, silence_seconds=SILENCE_SECONDS)
             self._session.script(_TIMEOUTS)
         session = self._session
         if (doubted := self._in_doubt) is not None:

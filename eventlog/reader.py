@@ -89,4 +89,5 @@ class Reader:
 
 
 async def _configure(connection: AsyncConnection[Any]) -> None:
-    await connection.execute(f"{session_setup()}; SET statement_timeout = '{READ_SECONDS}s'")
+    async with asyncio.timeout(CONNECT_SECONDS):  # the pool opens no other connection meanwhile
+        await connection.execute(f"{session_setup()}; SET statement_timeout = '{READ_SECONDS}s'")

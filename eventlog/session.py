@@ -6,6 +6,7 @@ next query. One whole message also means that a frozen process is either idle in
 which the server ends, or has already said COMMIT.
 """
 
+from contextlib import nullcontext
 from typing import Any
 
 import msgspec
@@ -16,6 +17,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.sql import Literal
 
 from domain.errors import StartupError
+from eventlog.watchdog import Watchdog
 
 LOG_SCHEMA = "hookledger"
 VIEW_SCHEMA = "hookledger_views"
@@ -37,6 +39,10 @@ _DEFAULTS = {
     "tcp_user_timeout": "15000",
     "fallback_application_name": "hookledger",
 }
+# A plan is kept for as long as the connection, so one made on an empty table must suit a full one.
+_LASTING_PLANS = """
+    SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_bitmapscan = off
+"""
 
 
 def conninfo(url: str) -> str:
@@ -62,18 +68,22 @@ def session_setup(views: str = VIEW_SCHEMA) -> str:
 
 
 class Session:
-    """SQL takes `$1`, `$2`…; a list or tuple is sent as an array, and bytes as UTF-8 text."""
+    """SQL takes `$1`, `$2`…; a list or tuple is sent as an array, and bytes as UTF-8 text.
 
-    def __init__(self, url: str, views: str = VIEW_SCHEMA) -> None:
+    With `silence_seconds`, a round trip that takes longer ends the connection.
+    """
+
+    def __init__(self, url: str, views: str = VIEW_SCHEMA, *, silence_seconds: float | None = None) -> None:
         self.connection = psycopg.connect(conninfo(url), autocommit=True, prepare_threshold=None)
         self._escape = pq.Escaping(self.connection.pgconn).escape_literal
         self._prepared: dict[str, bytes] = {}
         self._queued: list[bytes] = []
-        # A plan is kept for as long as the connection, so one made on an empty table must suit a full one.
-        self.script(f"""
-            {session_setup(views)};
-            SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_bitmapscan = off
-        """)
+        self._watchdog = Watchdog(self.connection.fileno(), silence_seconds) if silence_seconds else None
+        try:
+            self.script(f"{session_setup(views)}; {_LASTING_PLANS}")
+        except BaseException:
+            self.close()
+            raise
 
     def __enter__(self) -> "Session":
         return self
@@ -83,6 +93,8 @@ class Session:
 
     def close(self) -> None:
         self.connection.close()
+        if self._watchdog:
+            self._watchdog.close()
 
     def queue(self, sql: str, *args: Any) -> None:
         name = self._prepared.get(sql)
@@ -111,7 +123,8 @@ class Session:
         self._send(b"ROLLBACK")
 
     def _send(self, message: bytes) -> list[tuple[Any, ...]]:
-        result = self.connection.pgconn.exec_(message)
+        with self._watchdog or nullcontext():
+            result = self.connection.pgconn.exec_(message)
         if result.status == pq.ExecStatus.FATAL_ERROR:
             if self.connection.closed:
                 raise psycopg.OperationalError(result.get_error_message())

@@ -67,6 +67,26 @@ def lost_reply(topic, delay=0):
     return Trap(_commits(topic), spring)
 
 
+def withheld_reply(topic):
+    """Such a commit succeeds, and the node hears nothing until it gives the connection up."""
+
+    def spring(link, request):
+        return _COMMIT in link.exchange(request) and not link.node.recv(1)
+
+    return Trap(_commits(topic), spring)
+
+
+def mute_after_login():
+    """As a pooler with no server to give: the first statement is never answered."""
+
+    def spring(link, request):
+        while link.node.recv(_CHUNK):
+            pass
+        return True
+
+    return Trap(lambda link, request: request.startswith(b"Q"), spring)
+
+
 def lost_commit(topic):
     """The connection ends just before such a commit reaches the server."""
 

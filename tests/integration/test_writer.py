@@ -17,6 +17,7 @@ from eventlog.committer import Committer
 from eventlog.transaction import Policy
 from eventlog.writer import MAX_WAITING, Writer
 from ops.wiring import catalogue
+from tests.chaos.proxy import Proxy, withheld_reply
 from tests.support.databases import sql
 
 
@@ -103,6 +104,14 @@ def test_a_full_writer_refuses_callers_at_once_but_keeps_outcomes(database_url):
 
     asyncio.run(main())
     assert sql(database_url, "SELECT branch FROM stored_events") == [("kept",)]
+
+
+def test_a_connection_that_stays_open_and_never_answers_is_replaced(database_url, monkeypatch):
+    monkeypatch.setattr("eventlog.committer.SILENCE_SECONDS", 1)
+    with Proxy(database_url) as proxy, proxy.armed(withheld_reply("branch.noted")) as trap:
+        [event], _ = run(proxy.url, note("main"))
+    assert trap.worked
+    assert sql(database_url, "SELECT event_id::text FROM stored_events") == [(event.id,)]
 
 
 def test_an_aggregate_whose_row_is_damaged_is_loaded_from_its_events(database_url):
