@@ -73,6 +73,7 @@ class Recovery(Struct, frozen=True, forbid_unknown_fields=True):
 class Recovered(Struct):
     dry_run: bool
     resent: int = 0
+    hurried: int = 0  # waited for a retry, and are due now
     created: int = 0
 
 
@@ -117,7 +118,7 @@ class Deliveries:
 
     @operation("POST", "/api/webhook-subscriptions/{id}/recover")
     async def recover(self, actor: str, id: str, body: Recovery) -> Recovered:
-        """Resend the failed deliveries of events since a time, and create those never had, oldest first."""
+        """For the events since a time, oldest first: send now what failed, awaits a retry or was missed."""
         reader = self._context.reader
         spec = (await one(reader, Subscription, id)).spec
         total = Recovered(body.dry_run)
@@ -130,6 +131,7 @@ class Deliveries:
             ]
             part = await self._context.writer.submit(partial(_recover, id, events, body), actor)
             total.resent += part.resent
+            total.hurried += part.hurried
             total.created += part.created
             if len(records) < _RECOVER_AT_ONCE:
                 break
@@ -154,8 +156,9 @@ def _recover(
             done.created += 1
             if not asked.dry_run:
                 tx.record(delivery, DeliveryRequested(event.id, event.data.topic, subscription_id), event)
-        elif delivery.state == "failed":
-            done.resent += 1
+        elif delivery.state in ("failed", "retryable"):
+            done.resent += delivery.state == "failed"
+            done.hurried += delivery.state == "retryable"
             if not asked.dry_run:
                 tx.record(delivery, delivery.redeliver(), delivery)
     return done

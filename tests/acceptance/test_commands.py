@@ -74,8 +74,15 @@ def test_an_operator_mends_a_consumer_from_the_terminal(service, consumers):
     consumer.answers[:] = [200]
     cli("pause", "ci")
     assert "paused" in cli("subscriptions")
-    assert "Would queue 1 failed delivery and 1 new" in cli("recover", "ci", "--since", "1h", "--dry-run")
-    assert cli.json("recover", "ci", "--since", "2020-01-01") == {"dry_run": False, "resent": 1, "created": 1}
+    assert "Would queue 1 failed delivery, 0 awaiting a retry and 1 new" in cli(
+        "recover", "ci", "--since", "1h", "--dry-run"
+    )
+    assert cli.json("recover", "ci", "--since", "2020-01-01") == {
+        "dry_run": False,
+        "resent": 1,
+        "hurried": 0,
+        "created": 1,
+    }
     assert "paused" in cli("redeliver", failed["id"], "--wait", code=1)
     cli("resume", consumer.url)
     eventually(lambda: len(service.deliveries(state="succeeded")) == 2)

@@ -266,6 +266,17 @@ def test_a_backlog_goes_in_order_and_a_dead_consumers_is_slowed_and_can_be_delet
     eventually(lambda: len(service.deliveries(state="failed")) == 300)
 
 
+def test_recover_does_not_leave_a_delivery_to_wait_for_its_retry(serve, consumers):
+    service = serve("[delivery]\nretry_seconds = [3600]")
+    service.watch()
+    subscription = service.subscribe(consumers(503, 200).url)
+    service.push(ZERO, "A")
+    settled(service, subscription, "retryable")
+    path = f"/api/webhook-subscriptions/{subscription['id']}/recover"
+    assert service.call("POST", path, since="2020-01-01T00:00:00Z")["hurried"] == 1
+    assert outcomes(*settled(service, subscription, "succeeded")) == [503, 200]
+
+
 def test_redeliver_and_recover(serve, consumers):
     service = serve("[delivery]\nretry_seconds = [3600]")
     consumer, newcomer = consumers(410, 503, 200), consumers()
@@ -282,7 +293,10 @@ def test_redeliver_and_recover(serve, consumers):
     recover = f"/api/webhook-subscriptions/{subscription['id']}/recover"
     length = len(service.events())
     plan = service.call("POST", recover, since="2020-01-01T00:00:00Z", dry_run=True)
-    assert (plan, len(service.events())) == ({"dry_run": True, "resent": 1, "created": 2}, length)
+    assert (plan, len(service.events())) == (
+        {"dry_run": True, "resent": 1, "hurried": 0, "created": 2},
+        length,
+    )
     second = service.events("branch.updated")[1]["created_at"]
     assert service.call("POST", recover, since=second, dry_run=True)["created"] == 1
     assert service.call("POST", recover, since="2020-01-01T00:00:00Z") == plan | {"dry_run": False}

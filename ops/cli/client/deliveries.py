@@ -1,10 +1,13 @@
 """Commands on deliveries."""
 
 import time
+from contextlib import suppress
 from typing import Annotated
+from uuid import UUID
 
 import typer
 
+from domain.errors import NotFound
 from ops.cli.client.arguments import SINCE, Limit, SubscriptionKey, find_subscription, label, lower, newest
 from ops.cli.client.connection import SUBSCRIPTIONS, Api, Json, segment
 from ops.cli.client.terminal import Output, count
@@ -34,7 +37,7 @@ def deliveries(
         columns = ("number", "started_at", "finished_at", "status", "error_code")
         out.table(columns, ([each[name] for name in columns] for each in delivery["attempts"]))
         return
-    subscription_id = subscription and find_subscription(api, subscription)["id"]
+    subscription_id = subscription and _subscription_id(api, subscription)
     found = newest(api, out, PATH, limit, state=lower(state), subscription_id=subscription_id, event_id=event)
     names = {each["id"]: label(each) for each in api.items(SUBSCRIPTIONS)}
     rows = (
@@ -84,15 +87,24 @@ def recover(
     latest_only: Annotated[bool, typer.Option("--latest-only", help="Only each branch's newest.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
 ) -> None:
-    """Resend a subscription's failed deliveries, and send the events that it never had."""
+    """For the events since a time, send what failed, awaits a retry or was never had."""
     found = find_subscription(api, subscription)
     body = {"since": since, "latest_only": latest_only, "dry_run": dry_run}
     done = api.call("POST", f"{SUBSCRIPTIONS}/{found['id']}/recover", body)
     out.data(done)
     resent = count(done["resent"], "failed delivery", "failed deliveries")
-    out.say(
-        f"{'Would queue' if dry_run else 'Queued'} {resent} and {done['created']} new for {label(found)}."
-    )
+    queued = f"{resent}, {done['hurried']} awaiting a retry and {done['created']} new"
+    out.say(f"{'Would queue' if dry_run else 'Queued'} {queued} for {label(found)}.")
+
+
+def _subscription_id(api: Api, key: str) -> str:
+    """A deleted subscription keeps its deliveries, and only its id names it."""
+    try:
+        return str(find_subscription(api, key)["id"])
+    except NotFound:
+        with suppress(ValueError):
+            return str(UUID(key))
+        raise
 
 
 def _has_ended(delivery: Json, attempt: int) -> bool:
