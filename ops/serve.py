@@ -7,13 +7,12 @@ import logging
 import resource
 import signal
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import uvloop
 
 from domain.errors import StartupError
+from ops.address import published
 from ops.database import database, prepare
 from ops.http_server import Server, listen, url_of
 from ops.postgres import PrivateCluster
@@ -34,22 +33,8 @@ def serve(settings: Settings, address: str, data_dir: Path, database_url: str | 
     secrets = SecretStore(data_dir, settings.refs())
     with listen(address) as listener, database(database_url, data_dir) as (url, cluster):
         prepare(url, catalogue(), secrets)
-        with _published(data_dir / "address", url_of(listener)):
+        with published(data_dir, url_of(listener)):
             uvloop.run(_run(url, settings, secrets, data_dir, listener, cluster))
-
-
-@contextmanager
-def _published(file: Path, url: str) -> Iterator[None]:
-    """Tells the commands on this machine where to send the token, unless the data folder is read-only."""
-    with suppress(OSError):
-        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        file.write_text(f"{url}\n")
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            if file.read_text().strip() == url:
-                file.write_text("")
 
 
 async def _run(

@@ -3,7 +3,9 @@ import subprocess
 
 from standardwebhooks import Webhook
 
+from ops.address import own_address
 from tests.support.service import COMMAND, ROOT, hookledger
+from tests.support.waiting import eventually
 
 
 def test_the_readmes_commands_give_a_first_delivery(service):
@@ -29,3 +31,11 @@ def test_the_readmes_commands_give_a_first_delivery(service):
     service.stop()
     stopped = run("status")
     assert (stopped.returncode, "is not running" in stopped.stderr) == (3, True)
+
+
+def test_the_commands_find_a_node_for_as_long_as_one_runs_on_the_data_folder(serve):
+    first, second, third = serve(), serve(), serve()
+    third.stop()
+    assert own_address(first.data_dir) == first.url
+    first.stop()
+    eventually(lambda: own_address(first.data_dir) == second.url)

@@ -13,6 +13,7 @@ from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_ope
 
 from domain.errors import Refusal, StartupError, Unavailable
 from domain.secrets import SecretMissing
+from ops.address import own_address
 from ops.secrets import SecretStore
 
 Json = dict[str, Any]
@@ -99,7 +100,7 @@ def segment(text: str) -> str:
 
 def connect(url: str | None, data_dir: Path) -> Api:
     """The data folder's token goes only to the address that the same folder names."""
-    own = _own_address(data_dir)
+    own = own_address(data_dir)
     if not url and own == "":
         raise Unavailable(f"the service of {data_dir} is not running; start `hookledger serve`")
     if not (given := url or own):
@@ -121,15 +122,6 @@ def connect(url: str | None, data_dir: Path) -> Api:
     if not (token.isascii() and token.isprintable()):
         raise StartupError("the token must be one line of ASCII")
     return Api(target, token, secrets)
-
-
-def _own_address(data_dir: Path) -> str | None:
-    """Empty once the service has stopped."""
-    try:
-        address = (data_dir / "address").read_text(encoding="utf-8").strip()
-    except OSError:
-        return None
-    return address.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
 
 
 def _checked(url: str) -> str:
