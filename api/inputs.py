@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import msgspec
+from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
@@ -66,6 +67,12 @@ async def json_body(request: Request, shape: type[S]) -> S:
     return _plain(decode_json(await read_body(request, API_BYTES) or b"{}", shape, misfit=Invalid))
 
 
+def from_query(query: QueryParams, shape: type[S]) -> S:
+    if twice := [name for name in shape.__struct_fields__ if len(query.getlist(name)) > 1]:
+        raise Invalid(f"{twice[0]}: takes one value")
+    return from_strings(query, shape)
+
+
 def from_strings(values: Mapping[str, Any], shape: type[S]) -> S:
     """From a query or a form, where an empty value stands for none."""
     try:
@@ -75,7 +82,7 @@ def from_strings(values: Mapping[str, Any], shape: type[S]) -> S:
 
 
 def given(patch: msgspec.Struct) -> dict[str, Any]:
-    """The fields that a PATCH names."""
+    """The fields that are not left UNSET."""
     return {
         name: value for name, value in msgspec.structs.asdict(patch).items() if value is not msgspec.UNSET
     }

@@ -16,7 +16,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from api.auth import authenticate, require_admin
-from api.inputs import from_strings, json_body
+from api.inputs import from_query, json_body
 from api.responses import json_response
 from domain.errors import NotFound
 from domain.secrets import Secrets
@@ -51,7 +51,7 @@ class Operation:
         if "request" in self.types:
             arguments["request"] = request
         if "query" in self.types:
-            arguments["query"] = from_strings(request.query_params, self.types["query"])
+            arguments["query"] = from_query(request.query_params, self.types["query"])
         if "body" in self.types:
             arguments["body"] = await json_body(request, self.types["body"])
         result = await self.handler(**arguments)

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from api.context import Context
 from api.operations import Answer, operation
 from domain.aggregate import Event
-from domain.branch import BranchMoved
+from domain.branch import BranchMoved, check_branch
 from domain.decoding import has_control_characters
 from domain.errors import Invalid, NotFound
 from domain.reconciliation import Question, Report
@@ -78,6 +78,7 @@ def _question(body: ReconciliationRequest, moved: BranchMoved | None) -> Questio
     if moved is None:
         if body.repo_id is None or body.branch is None:
             raise Invalid(f"{'branch' if body.repo_id else 'repo_id'}: is needed where there is no event_id")
+        check_branch(body.branch, glob=False)
         return Question(body.repo_id, body.branch, expected)
     for field, agrees in (
         ("repo_id", body.repo_id in (None, moved.repo_id)),

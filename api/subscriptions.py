@@ -11,8 +11,9 @@ from api.context import Context
 from api.inputs import given
 from api.operations import Answer, operation
 from domain.announcement import AnnouncedType
+from domain.branch import check_branch
 from domain.errors import Conflict
-from domain.signing import Signer
+from domain.signing import Signer, authorization
 from domain.subscription import Subscription, SubscriptionDeleted, SubscriptionSpec, consumer_host
 from domain.watch import Name, Url
 from eventlog.transaction import Transaction
@@ -33,7 +34,7 @@ class NewSubscription(Struct, frozen=True, forbid_unknown_fields=True):
     branch: Name | None = None
     secret_ref: Name | None = None
     authorization_ref: Name | None = None
-    paused: bool = False
+    paused: bool | UnsetType = UNSET  # a pause by hand outlasts a script that subscribes again
     max_in_flight: MaxInFlight = 32
 
 
@@ -66,16 +67,14 @@ class Subscriptions:
 
     @operation("POST", PATH, 201, 200)
     async def create(self, actor: str, body: NewSubscription) -> Answer[SubscriptionView]:
-        """Subscribe a URL to events, or update the subscription with this name."""
-        fields = structs.asdict(body)
-        await self._check(fields)
-        command = partial(self._put, str(uuid4()), SubscriptionSpec(**fields))
-        return await self._context.writer.submit(command, actor)
+        """Subscribe a URL to events, or replace the subscription with this name."""
+        await self.check(body)
+        return await self._context.writer.submit(partial(self._put, str(uuid4()), body), actor)
 
     @operation("POST", PATH + "/check", 204)
     async def check(self, body: NewSubscription) -> None:
         """Check a subscription's URL and secrets, and store nothing."""
-        await self._check(structs.asdict(body))
+        await self._check(given(body))
 
     @operation("GET", PATH)
     async def list(self, query: Paging) -> Page[SubscriptionView]:
@@ -113,14 +112,16 @@ class Subscriptions:
 
         await self._context.writer.submit(remove, actor)
 
-    def _put(self, new_id: str, spec: SubscriptionSpec, tx: Transaction) -> Answer[SubscriptionView]:
-        known = self._context.subscriptions.current(tx).named(spec.name)
+    def _put(self, new_id: str, body: NewSubscription, tx: Transaction) -> Answer[SubscriptionView]:
+        known = self._context.subscriptions.current(tx).named(body.name)
         subscription = tx.get(Subscription, known.id) if known else Subscription(new_id)
+        spec = structs.replace(subscription.spec, **given(body))
         return Answer(_configure(tx, subscription, spec), 200 if known else 201)
 
     async def _check(self, fields: dict[str, Any]) -> None:
         self._context.check_ref("secret_ref", fields.get("secret_ref"), Signer)
-        self._context.check_ref("authorization_ref", fields.get("authorization_ref"))
+        self._context.check_ref("authorization_ref", fields.get("authorization_ref"), authorization)
+        check_branch(fields.get("branch") or "", glob=True)
         if "url" in fields:
             await self._context.check_host("url", consumer_host(fields["url"]))
 

@@ -1,5 +1,6 @@
 """Watches and branches."""
 
+import re
 from collections.abc import Sequence
 from copy import copy
 from datetime import datetime
@@ -11,7 +12,7 @@ from msgspec import UNSET, Struct, UnsetType, structs
 from api.context import Context
 from api.inputs import given
 from api.operations import Answer, operation
-from domain.branch import Branch
+from domain.branch import Branch, check_branch
 from domain.errors import Invalid
 from domain.remote import locate
 from domain.watch import Name, PollSeconds, RepositoryIdentified, Url, Verify, Watch, WatchDeleted, WatchSpec
@@ -32,7 +33,7 @@ class NewWatch(Struct, frozen=True, forbid_unknown_fields=True):
     remote_url: Url | None = None
     token_ref: Name | None = None
     ssh_key_ref: Name | None = None
-    poll_seconds: PollSeconds = 60
+    poll_seconds: PollSeconds = 60.0
     verify: Verify = "when_in_doubt"
 
     def spec(self) -> WatchSpec:
@@ -48,6 +49,7 @@ class WatchPatch(Struct, frozen=True, forbid_unknown_fields=True):
     ssh_key_ref: Name | UnsetType | None = UNSET
     poll_seconds: PollSeconds | UnsetType = UNSET
     verify: Verify | UnsetType = UNSET
+    rebind: bool = False  # forget the forge's id, and follow whichever repository has the name now
 
 
 class WatchView(WatchSpec, frozen=True, kw_only=True):
@@ -114,16 +116,19 @@ class Watches:
     async def patch(self, actor: str, id: str, body: WatchPatch) -> WatchView:
         """Change a watch. Its repository, remote, secrets and verify change for all of its repo_id."""
         changes = given(body)
+        del changes["rebind"]
         watch = await one(self._context.reader, Watch, id)
         await self._check(structs.replace(watch.spec, **changes), set(changes))
 
         def change(tx: Transaction) -> Watch:
             watch = existing(tx.get(Watch, id))
             spec = structs.replace(watch.spec, **changes)
-            siblings = self._context.watches.current(tx).check(id, spec, changing_all=True)
-            _configure(tx, watch, spec)
-            for sibling in tx.load(Watch, [each.id for each in siblings]):
-                _configure(tx, sibling, structs.replace(sibling.spec, **spec.shared()))
+            index = self._context.watches.current(tx)
+            siblings = index.check(id, spec, changing_all=True, rebinding=body.rebind)
+            for each in tx.load(Watch, [id, *(sibling.id for sibling in siblings)]):
+                _configure(tx, each, spec if each is watch else structs.replace(each.spec, **spec.shared()))
+                if body.rebind and each.forge_key:
+                    tx.record(each, RepositoryIdentified(spec.repo_id, None, spec.repository), each)
             return copy(watch)
 
         return await self._view(await self._context.writer.submit(change, actor))
@@ -165,10 +170,9 @@ class Watches:
         """`fields` are those that the request sets."""
         if set(spec.repo_id) & set("*?["):
             raise Invalid("repo_id: must not hold *, ? or [")
-        if spec.branch.startswith("refs/heads/") or " " in spec.branch:
-            raise Invalid(
-                "branch: give a name or glob such as main or release/*, without refs/heads/ or spaces"
-            )
+        check_branch(spec.branch, glob=True)
+        if spec.repository != spec.repo_id and re.search(r"[\s:]|\.git$", spec.repository):
+            raise Invalid("repository: give its owner/name on the forge, with no URL, .git or spaces")
         for field in ("secret_ref", "token_ref", "ssh_key_ref"):
             if field in fields:
                 self._context.check_ref(field, getattr(spec, field))

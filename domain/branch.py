@@ -9,9 +9,10 @@ from msgspec import Struct
 
 from domain.aggregate import Aggregate, Event, Fact, derive_id
 from domain.announcement import Announcement
+from domain.errors import Invalid
 
 MAX_CHANGED_FILES = 1000
-MAX_CHANGED_CHARACTERS = 256 * 1024  # of all paths together
+MAX_CHANGED_BYTES = 256 * 1024  # of all paths together
 MAX_COMMITS = 100
 MAX_NAME_BYTES = 1024  # the log indexes names, and an index entry is small
 
@@ -126,12 +127,19 @@ class Branch(Aggregate):
 
 def fitting(files: Iterable[ChangedFile]) -> tuple[ChangedFile, ...]:
     """The first of the files, as many as an event has room for."""
-    room, kept = MAX_CHANGED_CHARACTERS, []
+    room, kept = MAX_CHANGED_BYTES, []
     for file in islice(files, MAX_CHANGED_FILES):
-        if (room := room - len(file.path)) < 0:
+        if (room := room - len(file.path.encode())) < 0:
             break
         kept.append(file)
     return tuple(kept)
+
+
+def check_branch(branch: str, *, glob: bool) -> None:
+    """Refuses what people type for a branch, and which would then silently match none."""
+    if branch.startswith("refs/heads/") or " " in branch or (not glob and set(branch) & set("*?[")):
+        wanted = "a name or glob such as main or release/*" if glob else "one branch's name and no glob"
+        raise Invalid(f"branch: give {wanted}, without refs/heads/ or spaces")
 
 
 def branch_id(repo_id: str, branch: str) -> str:

@@ -21,12 +21,13 @@ class Repository(Struct, gc=False):
     id: int | None = None
     html_url: _Text | None = None
     object_format_name: str | None = None
+    created_at: _Text | None = None
 
     @property
     def forge_key(self) -> str | None:
-        """Ids are unique only within one forge, so the key includes its host."""
+        """Ids are unique only within one forge, and are given out anew when it is rebuilt."""
         host = (self.html_url or "").partition("//")[2].partition("/")[0]
-        return f"{host}#{self.id}" if self.id else None
+        return f"{host}#{self.id} {self.created_at or ''}".rstrip() if self.id else None
 
 
 class _User(Struct, gc=False):

@@ -1,6 +1,7 @@
 """Decodes JSON from outside, with errors that name the cause and the field."""
 
 import re
+from codecs import BOM_UTF8
 from typing import TypeVar
 
 import msgspec
@@ -21,7 +22,7 @@ def decode_json(body: bytes, shape: type[T], misfit: type[Refusal] = Malformed) 
     """Raises `Malformed` for what is not JSON, and `misfit` for JSON of another shape."""
     refuse_crowded(body)
     try:
-        return msgspec.json.decode(body, type=shape)
+        return msgspec.json.decode(body.removeprefix(BOM_UTF8), type=shape)
     except msgspec.ValidationError as error:
         raise misfit(describe(error)) from None
     except RecursionError:

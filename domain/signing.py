@@ -5,6 +5,7 @@ import hmac
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Sequence
 
+from domain.decoding import has_control_characters
 from domain.errors import Invalid
 
 
@@ -26,6 +27,13 @@ class Signer:
         for name, key in zip(("X-Gito-Signature", "X-Gito-Signature-Previous"), self._plain, strict=False):
             headers[name] = f"sha256={_sign(key, body).hex()}"
         return headers
+
+
+def authorization(secrets: Sequence[str]) -> str:
+    """The header that a secret stands for."""
+    if has_control_characters(secrets[0]):
+        raise Invalid("the secret is more than one line; look for a blank line at its end")
+    return secrets[0]
 
 
 def is_signed(body: bytes, signature: str, secrets: Iterable[str]) -> bool:

@@ -27,7 +27,7 @@ class WatchSpec(Struct, frozen=True):
     remote_url: str | None = None
     token_ref: str | None = None
     ssh_key_ref: str | None = None
-    poll_seconds: float = 60
+    poll_seconds: float = 60.0
     verify: Verify = "when_in_doubt"
 
     @property
@@ -66,12 +66,15 @@ class WatchDeleted(Fact, frozen=True):
 
 
 class RepositoryIdentified(Fact, frozen=True):
-    """The forge's own id for the repository, which outlives a rename, and the name it now has."""
+    """The forge's own id for the repository, which outlives a rename, and the name it now has.
+
+    With no `forge_key` the id is forgotten, and the next callback under the name brings one.
+    """
 
     topic = "watch.repository_identified"
 
     repo_id: str
-    forge_key: str
+    forge_key: str | None
     repository: str
 
 
@@ -108,7 +111,7 @@ class Watch(Aggregate):
             case WatchDeleted():
                 self.deleted = True
             case RepositoryIdentified() as fact:
-                self.forge_key, self.forge_name = fact.forge_key, fact.repository
+                self.forge_key, self.forge_name = fact.forge_key, fact.repository if fact.forge_key else None
 
 
 class WatchIndex:
@@ -140,9 +143,15 @@ class WatchIndex:
     def find(self, repo_id: str, branch: str) -> Watch | None:
         return next((w for w in self.by_repo_id.get(repo_id, ()) if w.spec.branch == branch), None)
 
-    def check(self, watch_id: str, spec: WatchSpec, *, changing_all: bool) -> list[Watch]:
+    def check(
+        self, watch_id: str, spec: WatchSpec, *, changing_all: bool, rebinding: bool = False
+    ) -> list[Watch]:
         """Refuses a spec that does not fit the other watches. Returns the others of its `repo_id`."""
-        owner = self._by_name.get(spec.repository.casefold(), spec.repo_id)
+        name = spec.repository.casefold()
+        for eldest in self.by_repo_id.get(spec.repo_id, ())[:1]:
+            if eldest.spec.repository.casefold() == name and not rebinding:
+                name = eldest.current_name  # after a rename, the old name is free for another repo_id
+        owner = self._by_name.get(name, spec.repo_id)
         if owner != spec.repo_id and any(watch.id != watch_id for watch in self.by_repo_id[owner]):
             raise Conflict(f"repository: {spec.repository} already belongs to the repo_id {owner}")
         siblings = [watch for watch in self.by_repo_id.get(spec.repo_id, ()) if watch.id != watch_id]

@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from secrets import token_urlsafe
 
-from domain.errors import StartupError
+from domain.errors import Refusal, StartupError
 from domain.secrets import SecretMissing
+from domain.signing import authorization
 
 logger = logging.getLogger(__name__)
 
@@ -65,10 +66,19 @@ class SecretStore:
                     f"the secret {ref} is missing or empty. This database is not new, so none is generated: "
                     f"copy it from the first node to {self.folder / ref}, or set {_variable(ref)}"
                 )
+        for ref in (*GENERATED, "read-token"):
+            if "\n" in (self._read(ref) or ""):
+                raise StartupError(
+                    f"{self.place(ref)} is more than one line; look for a blank line at its end"
+                )
+        self.check_settings()
+
+    def check_settings(self) -> None:
+        """They are passwords and headers, so each is one line."""
         for key, ref in self._settings_refs.items():
             try:
-                self.resolve(ref)
-            except SecretMissing as error:
+                authorization(self.resolve(ref))
+            except Refusal as error:
                 raise StartupError(f"`{key}` {error}") from None
 
     def _read(self, ref: str) -> str | None:

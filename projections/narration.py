@@ -134,6 +134,8 @@ def _what(topic: str, data: dict[str, Any]) -> str:
             return f"Decided {'by Git' if data['verified'] else 'without Git'} as {data['outcome']}"
         case "reconciliation.completed":
             return f"A reconciliation of {data['repo_id']} {data['branch']} ended {data['answer']['status']}"
+        case "watch.repository_identified" if data["forge_key"] is None:
+            return f"The watch was rebound to whichever repository is named {data['repository']}"
         case "branch.updated":
             move = f"{data['before'][:10]} to {data['after'][:10]}"
             return f"{data['repo_id']} {data['branch']} moved from {move}, by {data['source']}"

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from eventlog.replay import verify
 from ops.postgres import PrivateCluster
+from ops.wiring import catalogue
 from tests.support.consumer import Consumer
 from tests.support.databases import Databases
 from tests.support.service import Service
@@ -43,8 +45,11 @@ def empty_database_url(databases):
 
 
 @pytest.fixture
-def serve(database_url, tmp_path):
-    """Starts `hookledger serve` with the given TOML. A test's nodes share a database and a data folder."""
+def serve(database_url, tmp_path, request):
+    """Starts `hookledger serve` with the given TOML. A test's nodes share a database and a data folder.
+
+    Whatever history the test made, the views must then agree with the log.
+    """
     with ExitStack() as running:
 
         def start(config="", **options):
@@ -52,6 +57,8 @@ def serve(database_url, tmp_path):
             return running.enter_context(Service(config=config, **options))
 
         yield start
+    if not request.node.get_closest_marker("damages_the_database"):
+        assert verify(database_url, catalogue()).problems == []
 
 
 @pytest.fixture

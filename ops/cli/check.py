@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from domain.errors import StartupError
-from domain.secrets import SecretMissing, Secrets
+from domain.secrets import Secrets
 from ops.cli.options import Config, DataDir, data_folder
 
 if TYPE_CHECKING:
@@ -45,12 +45,9 @@ def check(
     settings = load_settings(config)
     counts = f"evidence: {len(settings.evidence)}, rules: {len(settings.rules)}"
     print(f"{config or 'The default settings'}: valid ({counts})")
-    secrets = SecretStore(data_folder(data_dir))
-    for key, ref in settings.refs().items():
-        try:
-            secrets.resolve(ref)
-        except SecretMissing as error:
-            raise StartupError(f"`{key}` {error}") from None
+    secrets = SecretStore(data_folder(data_dir), settings.refs())
+    secrets.check_settings()
+    for key in settings.refs():
         print(f"{key}: resolves")
     _try_logs(settings)
     if mail or to:

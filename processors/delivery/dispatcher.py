@@ -9,12 +9,11 @@ from functools import lru_cache, partial
 
 import msgspec
 
-from domain.decoding import has_control_characters
 from domain.delivery import Delivery, Reply
-from domain.errors import Invalid, Refusal
+from domain.errors import Refusal
 from domain.secrets import Secrets
 from domain.settings import DeliverySettings
-from domain.signing import Signer
+from domain.signing import Signer, authorization
 from domain.subscription import SubscriptionSpec
 from eventlog.transaction import Policy, Transaction
 from eventlog.writer import Writer
@@ -31,13 +30,11 @@ ACTOR = "delivery"
 class _Target:
     """A subscription's URL, with the values that its refs have now."""
 
-    def __init__(self, url: str, keys: tuple[str, ...], authorization: tuple[str, ...]) -> None:
+    def __init__(self, url: str, keys: tuple[str, ...], credentials: tuple[str, ...]) -> None:
         self.signer = Signer(keys) if keys else None
         headers = {"Content-Type": "application/json", "User-Agent": "Hookledger"}
-        if authorization:
-            headers["Authorization"] = authorization[0]
-            if has_control_characters(headers["Authorization"]):
-                raise Invalid("the authorization secret holds a line break")
+        if credentials:
+            headers["Authorization"] = authorization(credentials)
         self.endpoint = Endpoint(url, headers)
 
 

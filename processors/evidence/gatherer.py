@@ -27,6 +27,7 @@ from domain.incidents.sources import (
 )
 from domain.incidents.text import storable
 from domain.secrets import SecretMissing, Secrets
+from domain.signing import authorization
 from processors.evidence.logs import read_tail
 from processors.evidence.web import connection_tracer, probe, query_prometheus
 from processors.guard import tls_context
@@ -116,7 +117,7 @@ class Gatherer:
 
     def _headers(self, source: HttpSource | PrometheusSource) -> dict[str, str]:
         ref = source.authorization_ref
-        return {"Authorization": self._secrets.resolve(ref)[0]} if ref else {}
+        return {"Authorization": authorization(self._secrets.resolve(ref))} if ref else {}
 
 
 def _target(source: Source, labels: Labels) -> str:

@@ -1,6 +1,8 @@
 import re
 from urllib.parse import urlsplit
 
+import pytest
+
 from api.console.session import COOKIE
 from tests.support import alerts, forge
 from tests.support.browser import Browser
@@ -66,6 +68,7 @@ def test_only_a_signed_in_admin_can_change_anything_and_only_from_the_console(se
     assert "Sign in" in reader.open("/").buttons
 
 
+@pytest.mark.damages_the_database
 def test_a_new_user_gets_from_empty_pages_to_a_recovered_delivery(serve, consumers):
     service, consumer = serve(), consumers(410, 200)
     browser = Browser(service)
@@ -108,7 +111,10 @@ def test_a_new_user_gets_from_empty_pages_to_a_recovered_delivery(serve, consume
     assert "such an answer is not retried" in browser.follow("Trace").text
 
     browser.open(subscription)
-    assert "Failed, to send again 1 Never had, to send 1" in browser.press("Dry run").text
+    assert (
+        "Failed, to send again 1 Awaiting a retry, to send now 0 Never had, to send 1"
+        in browser.press("Dry run").text
+    )
     assert service.deliveries() == [failed]
     browser.press("Send 2 deliveries")
     eventually(lambda: len(service.deliveries(state="succeeded")) == 2)

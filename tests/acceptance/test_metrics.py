@@ -1,4 +1,5 @@
 import psycopg
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support import alerts, forge
@@ -95,6 +96,7 @@ def test_metrics_count_what_was_committed_or_refused_under_fixed_labels(serve, c
     assert {name: now[name] for name in gauges} == gauges
 
 
+@pytest.mark.damages_the_database
 def test_metrics_answer_while_the_database_hangs_or_is_gone(service):
     service.push("a", "b")
     with psycopg.connect(service.database_url) as holder:

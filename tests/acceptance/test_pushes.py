@@ -1,10 +1,12 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import requests
 
 from tests.support import forge
 from tests.support.forge import CAPTURES, ZERO, capture, repository, sha
+from tests.support.service import hookledger
 
 # Every capture, in the order in which it happened, with no remote.
 CAPTURED = [
@@ -108,6 +110,35 @@ def test_a_watch_added_after_a_rename_outlives_the_first(service):
     service.call("DELETE", f"/api/listeners/branches/{first['id']}")
     assert verdict(service.push("C", "D", repository=renamed)) == ("recorded", None)
     assert not service.push("A", "B", repository=repository("example/demo", 77))["matched"]
+
+
+def test_a_watch_follows_a_rename_until_it_is_rebound_to_the_name(service):
+    path = f"/api/listeners/branches/{service.watch(branch='main')['id']}"
+    service.watch(branch="develop")
+    renamed, successor = repository("example/old"), repository("example/demo", 77)
+    service.push("A", "B")
+    service.push("B", "C", repository=renamed)
+
+    heir = service.watch("heir")
+    assert service.call("PATCH", path, poll_seconds=5)["forge_name"] == "example/old"
+    assert service.request("PATCH", path, json={"rebind": True}).status_code == 409
+    service.call("DELETE", f"/api/listeners/branches/{heir['id']}")
+
+    watch = partial(hookledger, "watch", "nomadcode", "main", "--data-dir", service.data_dir)
+    assert "now calls it example/old" in watch().stdout
+    assert "now calls it" not in watch("--rebind").stdout
+    assert not service.push("C", "D", "develop", repository=renamed)["matched"]
+    assert service.push(ZERO, "E", "develop", repository=successor)["outcome"] == "recorded"
+
+
+def test_an_id_that_a_rebuilt_forge_gave_to_another_repository_is_no_rename(service):
+    def made(name, forge_id, year):
+        return repository(name, forge_id) | {"created_at": f"{year}-01-01T00:00:00Z"}
+
+    service.watch()
+    service.push("A", "B", repository=made("example/demo", 7, 2020))
+    assert not service.push("X", "Y", repository=made("other/repo", 7, 2026))["matched"]
+    assert service.push("B", "C", repository=made("example/demo", 9, 2026))["outcome"] == "recorded"
 
 
 def test_two_nodes_agree_on_racing_copies_and_on_a_repositorys_own_secret(serve):

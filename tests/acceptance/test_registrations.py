@@ -72,6 +72,35 @@ def test_subscriptions_are_upserted_by_name_paged_and_guarded_by_tokens(service,
     ] * 2
 
 
+def test_subscribing_again_keeps_a_pause_unless_it_says_otherwise(service, consumer):
+    service.subscribe(consumer.url, name="a", branch="main", paused=True)
+    again = service.subscribe(consumer.url, name="a")
+    assert (again["paused"], again["branch"]) == (True, None)
+    assert not service.subscribe(consumer.url, name="a", paused=False)["paused"]
+
+
+def test_input_that_could_never_work_is_refused_by_its_field(service, consumer):
+    service.set_secret("header", "Bearer abc\n")
+    watch, subscription = {"repo_id": "a", "branch": "*"}, {"url": consumer.url, "events": ["branch.updated"]}
+    for path, body, field, values in (
+        (WATCHES, watch, "repository", ["http://forge/a/b", "git@forge:a/b", "a/b.git", "a/b "]),
+        (WATCHES, watch, "branch", ["refs/heads/main", "main "]),
+        (SUBSCRIPTIONS, subscription, "branch", ["refs/heads/main", "main, develop"]),
+        (SUBSCRIPTIONS, subscription, "authorization_ref", ["header"]),
+        ("/api/reconciliations", watch, "branch", ["refs/heads/main", "*"]),
+    ):
+        for value in values:
+            refused = service.request("POST", path, json=body | {field: value})
+            assert (refused.status_code, refused.json()["detail"].split(":")[0]) == (422, field)
+    twice = service.request("GET", "/api/deliveries?state=failed&state=pending")
+    assert (twice.status_code, twice.json()["detail"]) == (422, "state: takes one value")
+
+
+def test_a_body_saved_with_a_byte_order_mark_is_read(service):
+    body = '{"repo_id": "a", "branch": "*"}\r\n'.encode("utf-8-sig")
+    assert service.request("POST", WATCHES, data=body).status_code == 201
+
+
 def test_no_secret_value_is_in_a_dump_the_output_or_a_response(serve, consumers, database_url):
     header = "Bearer header-value-1e5d"
     service = serve(env={"HOOKLEDGER_SECRET_MY_HEADER": header}, args=["--log-level", "debug"])

@@ -2,6 +2,8 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
+import pytest
+
 from tests.support import alerts, history
 from tests.support.databases import sql
 from tests.support.forge import sha
@@ -90,6 +92,7 @@ def test_a_running_node_takes_up_what_a_replay_restores(service, consumer, datab
     assert consumer.wait()[0].json["after"] == sha("C")
 
 
+@pytest.mark.damages_the_database
 def test_an_unreadable_event_is_reported_and_stops_no_other(service, consumer, database_url):
     def spoil(event_id, state):
         sql(database_url, "ALTER TABLE stored_events DISABLE TRIGGER append_only")

@@ -37,6 +37,7 @@ def test_changed_files_are_net_over_the_push(edits, start):
 def test_changed_files_hold_a_thousand_paths_at_most():
     assert len(parse(commits=[{"added": [str(n) for n in range(3000)]}]).changed_files) == 1000
     assert len(parse(commits=[{"added": [f"{n:04096}" for n in range(100)]}]).changed_files) == 64
+    assert len(parse(commits=[{"added": [f"{n:04}{'я' * 2046}" for n in range(100)]}]).changed_files) == 64
 
 
 def test_a_commit_list_is_whole_only_where_the_forge_cannot_have_cut_it():

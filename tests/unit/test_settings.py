@@ -56,3 +56,14 @@ def test_a_ref_reaches_its_variable_or_its_file_and_nothing_else(tmp_path, monke
             secrets.resolve(ref)
     assert all(map(secrets.is_reserved, ("SMTP_password", "smtp-password-previous", "Admin_Token_Previous")))
     assert not secrets.is_reserved("unix")
+
+
+@pytest.mark.parametrize("ref", ["admin-token", "forgejo-webhook", "read-token", "smtp-password"])
+def test_a_token_saved_with_a_blank_line_stops_the_start(tmp_path, ref):
+    secrets = SecretStore(tmp_path, {"smtp.password_ref": "smtp-password"})
+    secrets.generate()
+    (secrets.folder / "smtp-password").write_text("value\n")
+    secrets.check()
+    (secrets.folder / ref).write_text("value\n\n")
+    with pytest.raises(StartupError, match="blank line"):
+        secrets.check()

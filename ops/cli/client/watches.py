@@ -26,6 +26,9 @@ def watch(
     secret_ref: Annotated[str | None, typer.Option(help="Names its own webhook secret.")] = None,
     poll_seconds: Annotated[float | None, typer.Option(help="Default: 60; 0 turns polling off.")] = None,
     verify: Annotated[str | None, typer.Option(help="when_in_doubt (default) or always.")] = None,
+    rebind: Annotated[
+        bool, typer.Option("--rebind", help="After a rename, follow whichever repository has the name now.")
+    ] = False,
 ) -> None:
     """Watch a branch, or change its watch. A flag left out keeps its value; an empty one clears it."""
     from domain.watch import SHARED
@@ -45,15 +48,17 @@ def watch(
     shared = {field: siblings[0][field] for field in SHARED} if siblings else {}
     changed = {field: given[field] for field in shared if given.get(field, shared[field]) != shared[field]}
     if known:
-        result = api.call("PATCH", f"{WATCHES}/{known['id']}", given)
+        result = api.call("PATCH", f"{WATCHES}/{known['id']}", {**given, "rebind": rebind})
     else:
         body = {"repo_id": repo_id, "branch": branch, **shared, **given}
-        if changed:
+        if changed or (rebind and siblings):
             api.call("POST", f"{WATCHES}/check", body)
-            api.call("PATCH", f"{WATCHES}/{siblings[0]['id']}", changed)
+            api.call("PATCH", f"{WATCHES}/{siblings[0]['id']}", {**changed, "rebind": rebind})
         result = api.call("POST", WATCHES, body)
     out.data(result)
     out.say(f"Watching {branch} of {result['repository']} as {repo_id} (watch {result['id']}).")
+    if name := _renamed(result):
+        out.say(f"The forge now calls it {name}. To follow a new {result['repository']}, add --rebind.")
     if changed and (others := len(siblings) - bool(known)):
         out.say(f"{', '.join(changed)} also changed on its {count(others, 'other watch', 'other watches')}.")
     if result["remote_url"]:
@@ -72,11 +77,11 @@ def watches(api: Api, out: Output, repo_id: RepoFilter = None) -> None:
     """List the watches."""
     columns = ("id", "repo_id", "branch", "repository", "remote_url")
     rows = [
-        [*(each[name] for name in columns), _last_scan(each["scan"])]
+        [*(each[name] for name in columns), _renamed(each), _last_scan(each["scan"])]
         for each in everything(api, out, WATCHES, repo_id=repo_id)
     ]
     empty = "No watches. Add one: hookledger watch REPO_ID BRANCH --repository OWNER/NAME"
-    out.table((*columns, "last scan"), rows, empty)
+    out.table((*columns, "renamed to", "last scan"), rows, empty)
 
 
 def unwatch(
@@ -97,6 +102,11 @@ def branches(api: Api, out: Output, repo_id: RepoFilter = None) -> None:
     columns = ("repo_id", "branch", "head", "sequence", "updated_at")
     found = everything(api, out, "/api/branches", repo_id=repo_id)
     out.table(columns, ([each[name] for name in columns] for each in found), "No branch is recorded yet.")
+
+
+def _renamed(watch: Json) -> str | None:
+    name: str | None = watch["forge_name"]
+    return name if name and name.casefold() != watch["repository"].casefold() else None
 
 
 def _last_scan(scan: Json | None) -> object:
