@@ -11,6 +11,7 @@ from domain.subscription import Subscription
 from projections.events import LoggedEvent
 
 MAX_UNMATCHED = 20  # subscriptions named for one event; those that came closest go first
+_NAME_LENGTH = 160
 
 _REASONS = {
     "unsupported_event": "only push, create and delete events are used",
@@ -49,6 +50,7 @@ _DEAD_ENDS = {
     "incident.mail.suppressed": None,
     "incident.lapsed": None,
 }
+_ENDS_A_WAIT = ("provider.webhook.settled", "incident.diagnosed", "incident.lapsed")
 
 
 class NotSent(Struct):
@@ -73,7 +75,7 @@ def not_sent(events: Sequence[LoggedEvent]) -> list[NotSent]:
     """The steps at which a story stopped, or is still waiting."""
     sendings = {e.aggregate_id: e for e in events if e.type.startswith(("delivery.", "notification."))}
     subscription_of = {e.aggregate_id: e.data.get("subscription_id") for e in reversed(events)}
-    settled = {e.aggregate_id for e in events if e.type == "provider.webhook.settled"}
+    answered = {e.aggregate_id: e.position for e in events if e.type in _ENDS_A_WAIT}
     found = []
     for event in events:
         data, reason = event.data, None
@@ -82,8 +84,8 @@ def not_sent(events: Sequence[LoggedEvent]) -> list[NotSent]:
                 reason = _unsent(event)
         elif data.get("outcome") in ("ignored", "duplicate", "superseded") or event.type in _DEAD_ENDS:
             reason = data.get("reason") or _DEAD_ENDS.get(event.type)
-        elif data.get("outcome") == "verifying" and event.aggregate_id not in settled:
-            reason = "waiting"
+        elif data.get("outcome") == "verifying" or data.get("due"):
+            reason = "waiting" if event.position > answered.get(event.aggregate_id, 0) else None
         if reason:
             found.append(NotSent(event.id, reason, narrate(event), subscription_of[event.aggregate_id]))
     return found
@@ -119,8 +121,14 @@ def unmatched(
     closeness = ("subscribed_later", "filter_branch", "filter_events", "filter_repo_id")
     found = sorted(found, key=lambda each: closeness.index(each.reason))[:MAX_UNMATCHED]
     if not served:
-        found.insert(0, NotSent(event.id, "no_subscription", f"no subscription matched {event.data.topic}"))
+        detail = f"no webhook subscription matched {event.data.topic}"
+        found.insert(0, NotSent(event.id, "no_subscription", detail))
     return found
+
+
+def _named(labels: dict[str, str]) -> str:
+    others = (f"{name}={value}" for name, value in labels.items() if name != "alertname")
+    return " ".join((labels.get("alertname", ""), *others))[:_NAME_LENGTH].strip()
 
 
 def _what(topic: str, data: dict[str, Any]) -> str:
@@ -154,9 +162,7 @@ def _what(topic: str, data: dict[str, Any]) -> str:
         case "incident.alerts.observed":
             alerts = [f"{alert['severity']} {alert['status']}" for alert in data["alerts"][:3]]
             alerts += [f"{len(data['omitted'])} no longer listed"] if data["omitted"] else []
-            return " ".join(
-                filter(None, ((data["labels"] or {}).get("alertname"), "heard:", ", ".join(alerts)))
-            )
+            return f"{_named(data['labels'] or {})} heard: {', '.join(alerts)}".lstrip()
         case "incident.alerts.ignored":
             return "A notice was ignored"
         case "incident.diagnosed":

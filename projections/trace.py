@@ -34,24 +34,23 @@ _BY_COMMIT = f"""
 """
 
 
-def _alert_names(events: Sequence[Event[AlertsObserved]]) -> Iterator[tuple[str, int, str]]:
+def _alert_names(events: Sequence[Event[AlertsObserved]]) -> Iterator[tuple[str, str]]:
     for event in events:
-        if name := (event.data.labels or {}).get("alertname"):
-            yield name.casefold()[:_NAME_LENGTH], event.position, event.correlation_id
+        for detail in filter(None, (alert.detail for alert in event.data.alerts)):
+            for name in filter(None, (detail.labels.get("alertname"), detail.fingerprint)):
+                yield name.casefold()[:_NAME_LENGTH], event.correlation_id
 
 
-# Someone who got no mail has no id, only the alert's name.
+# Someone who got no mail has no id, only the alert's name or fingerprint. Incident ids sort by time.
 ALERT_NAMES = Rows(
     "alert_names",
-    """
-    CREATE TABLE alert_names (name text, position bigint, correlation_id uuid, PRIMARY KEY (name, position))
-    """,
+    "CREATE TABLE alert_names (name text, incident_id uuid, PRIMARY KEY (name, incident_id))",
     (AlertsObserved,),
     _alert_names,
-    write="INSERT INTO alert_names SELECT unnest($1::text[]), unnest($2::bigint[]), unnest($3::uuid[])",
+    write="INSERT INTO alert_names SELECT unnest($1::text[]), unnest($2::uuid[]) ON CONFLICT DO NOTHING",
 )
-_BY_ALERT_NAME = f"""
-    SELECT correlation_id::text FROM alert_names WHERE name = $1 ORDER BY position DESC LIMIT {MAX_EPISODES}
+_BY_ALERT_NAME = """
+    SELECT incident_id::text FROM alert_names a WHERE name = $1 ORDER BY a.incident_id DESC LIMIT $2
 """
 
 
@@ -67,14 +66,21 @@ class Trace(Struct):
     items: list[Step]
     next: str | None
     not_sent: list[NotSent]  # of this page's events
+    note: str | None = None  # says what is left out
 
 
 async def trace(reader: Reader, key: str, query: TraceQuery) -> Trace:
-    stories = await _stories(reader, key.strip())
+    key, note = key.strip(), None
+    stories = await _stories(reader, key)
+    if not stories and "\0" not in key:
+        rows = await reader.query(_BY_ALERT_NAME, key.casefold()[:_NAME_LENGTH], MAX_EPISODES + 1)
+        stories = [story for (story,) in rows[:MAX_EPISODES]]
+        if len(rows) > MAX_EPISODES:
+            note = f"These are its last {MAX_EPISODES} incidents. Trace an earlier one by its id."
     if not stories:
         raise NotFound(
             "nothing in the log has this id, commit or alert name, so no callback or scan told of it. "
-            "Look for a 401 or a time-out in the forge's recent deliveries, or in Alertmanager's log"
+            "Look for a 401, a 503 or a time-out in the forge's recent deliveries, or in Alertmanager's log"
         )
     clauses = f"""WHERE notification_id IN (
         SELECT notification_id FROM stored_events WHERE correlation_id = ANY($1::uuid[]) OFFSET 0
@@ -89,17 +95,15 @@ async def trace(reader: Reader, key: str, query: TraceQuery) -> Trace:
     logged.sort(key=lambda event: event.position)
     reasons = not_sent(logged) + await _unmatched(reader, reader.catalogue.mapper.readable(page.items))
     steps = [Step(**structs.asdict(event), summary=narrate(event)) for event in logged]
-    return Trace(steps if query.order == "asc" else steps[::-1], page.next, reasons)
+    return Trace(steps if query.order == "asc" else steps[::-1], page.next, reasons, note)
 
 
 async def _stories(reader: Reader, key: str) -> list[str]:
     rows = await reader.query(_BY_ID, receipt_id(key))
-    if re.fullmatch(UUID_PATTERN, key):
-        rows += await reader.query(_BY_ID, key)
+    if re.fullmatch(UUID_PATTERN, uuid := key.removeprefix("<").partition("@")[0]):  # also a Message-ID
+        rows += await reader.query(_BY_ID, uuid)
     elif re.fullmatch("[0-9a-fA-F]{7,64}", key):
         rows += await reader.query(_BY_COMMIT, key.lower())
-    if not rows and "\0" not in key:
-        rows = await reader.query(_BY_ALERT_NAME, key.casefold()[:_NAME_LENGTH])
     stories = [story for (story,) in rows]
     # A receipt names its own story, and leads on to those of the incidents that it touched.
     for event in await reader.events(

@@ -62,7 +62,7 @@ def test_an_operator_mends_a_consumer_from_the_terminal(service, consumers):
     cli, consumer = Terminal(service.data_dir), consumers(404)
     service.watch()
     service.push(ZERO, "a")
-    assert "no subscription matched" in cli("trace", sha("a")[:7])
+    assert "no webhook subscription matched" in cli("trace", sha("a")[:7])
     cli("subscribe", consumer.url, "--name", "ci", "--events", "Branch.Updated, branch.deleted")
     service.push("a", "b")
     [failed] = eventually(

@@ -1,3 +1,5 @@
+import socket
+
 from tests.support import alerts
 from tests.support.forge import ZERO, repository, sha
 from tests.support.mailbox import Mailbox
@@ -63,5 +65,26 @@ def test_why_no_mail_came_takes_one_search_by_the_alerts_name(serve):
     ]
     assert [step["type"] for step in story["items"]].count("provider.webhook.received") == 3
     assert "oncall@example.com: smtp_5xx 554" in str(story["not_sent"])
-    for key in (incident["id"], incident["notifications"][0]["id"], story["items"][0]["id"]):
+    mail, fingerprint = incident["notifications"][0], alerts.firing()["fingerprint"]
+    for key in (incident["id"], mail["id"], mail["message_id"], fingerprint, story["items"][0]["id"]):
         assert service.get(f"/api/trace/{key}") == story
+
+
+def test_an_alert_is_found_by_its_name_however_it_is_grouped_and_a_cut_is_said(serve):
+    service = serve('[incidents]\ngroup_by = ["instance"]')
+    alerts.post(service, alerts.firing(alertname="DbDown"), alerts.firing(alertname="DiskFull"))
+    for number in range(5):
+        alerts.post(service, alerts.firing(alertname="DiskFull", instance=str(number)))
+    alerts.settled(service)
+    one, many = service.get("/api/trace/DbDown"), service.get("/api/trace/DiskFull")
+    assert (one["note"], reasons(one).count("no_recipient")) == (None, 1)
+    assert "instance=app-1:8080 heard" in str(one["items"])
+    assert ("last 5 incidents" in many["note"], reasons(many).count("no_recipient")) == (True, 5)
+
+
+def test_an_alert_that_awaits_its_diagnosis_says_so(serve):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/"
+        service = serve(f'[[evidence]]\nname = "a"\nkind = "http"\nurl = "{url}"\ntimeout_seconds = 60')
+        alerts.post(service, alerts.firing())
+        assert reasons(service.get("/api/trace/TomcatDown")) == ["waiting"]

@@ -35,12 +35,14 @@ def trace(
             break
     # The cause of a step comes with each page that has the step.
     story["items"] = [step for _, step in sorted({each["position"]: each for each in story["items"]}.items())]
-    out.data(story)
+    out.data({**story, "note": page["note"]})
     rows = ((each["created_at"], each["aggregate_id"], each["summary"]) for each in story["items"])
     out.table(("time", "id", "what happened"), rows)
     if story["not_sent"]:
         out.heading("Not sent")
         out.table(("reason", "detail"), ((each["reason"], each["detail"]) for each in story["not_sent"]))
+    if page["note"]:
+        out.say("", page["note"])
 
 
 def events(
