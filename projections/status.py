@@ -46,7 +46,9 @@ _CLUSTER = """
            ARRAY(SELECT id FROM nodes WHERE alive_until >= now() ORDER BY id),
            (SELECT count(*) FROM incidents WHERE state = 'firing'),
            (SELECT count(*) FROM notifications
-            WHERE state = 'failed' AND ended_at > now() - interval '7 days')
+            WHERE state = 'failed' AND ended_at > now() - interval '7 days'),
+           (SELECT max(position) FROM notifications WHERE state = 'failed')
+             > (SELECT coalesce(max(position), 0) FROM notifications WHERE state = 'sent')
 """
 
 
@@ -90,6 +92,7 @@ class Status(Struct):
     unreadable_remotes: list[UnreadableRemote]
     open_incidents: int  # firing or stale
     failed_mails: int  # in the last 7 days, and not resent since
+    mail_failing: bool  # one of those is newer than every mail that was sent
 
 
 async def subscription_health(reader: Reader, ids: Sequence[str] | None = None) -> list[SubscriptionHealth]:
@@ -98,7 +101,7 @@ async def subscription_health(reader: Reader, ids: Sequence[str] | None = None) 
 
 async def status(reader: Reader) -> Status:
     lanes = await subscription_health(reader)
-    [(now, position, nodes, open_incidents, failed_mails)] = await reader.query(_CLUSTER)
+    [(now, position, nodes, open_incidents, failed_mails, newest_failed)] = await reader.query(_CLUSTER)
     oldest = min((lane.oldest_at for lane in lanes if lane.oldest_at and not lane.paused), default=None)
     return Status(
         log_position=position,
@@ -114,4 +117,5 @@ async def status(reader: Reader) -> Status:
         unreadable_remotes=await unreadable_remotes(reader),
         open_incidents=open_incidents,
         failed_mails=failed_mails,
+        mail_failing=bool(failed_mails and newest_failed),
     )

@@ -1,5 +1,6 @@
-from tests.support import forge
-from tests.support.service import READ_TOKEN
+from tests.support import alerts, forge
+from tests.support.mailbox import Mailbox
+from tests.support.service import READ_TOKEN, hookledger
 from tests.support.waiting import eventually
 
 
@@ -40,3 +41,18 @@ def test_status_follows_a_consumer_down_and_up_again(serve, consumers):
     flaky.release()
     eventually(lambda: service.get("/api/status")["backlog"]["count"] == 2)
     assert service.get("/api/status")["failing_subscriptions"] == []
+
+
+def test_mail_is_failing_until_a_later_one_is_sent(serve):
+    def check():
+        alerts.settled(service)
+        return hookledger("status", "--check", "--data-dir", service.data_dir).returncode
+
+    with Mailbox() as mailbox:
+        service = serve(alerts.mail_settings(mailbox))
+        mailbox.always("data", "554 no")
+        alerts.post(service, alerts.firing())
+        assert check() == 1
+        mailbox.always("data", None)
+        alerts.post(service, alerts.firing(severity="critical"))
+        assert (check(), service.get("/api/status")["failed_mails"]) == (0, 1)

@@ -15,7 +15,7 @@ def status(
     api: Api,
     out: Output,
     check: Annotated[
-        bool, typer.Option("--check", help="Exit 1 if a subscription, a remote or a mail is failing.")
+        bool, typer.Option("--check", help="Exit 1 while a subscription, a remote or mail is failing.")
     ] = False,
 ) -> None:
     """Show the backlog, and whatever needs attention."""
@@ -43,7 +43,7 @@ def status(
         }
     )
     if failing := now["failing_subscriptions"]:
-        out.heading("Failing subscriptions (once one is mended: hookledger recover ID --since 1d)")
+        out.heading("Failing subscriptions (once one is mended: hookledger recover ID --since WHEN)")
         rows = (
             (each["id"], each["last_status"] or each["last_error_code"], each["waiting"], label(each))
             for each in failing
@@ -58,5 +58,5 @@ def status(
             out.table(columns, ([each[name] for name in columns] for each in now[key]))
     if unready:
         raise unready
-    if check and (failing or now["unreadable_remotes"] or now["failed_mails"]):
+    if check and (failing or now["unreadable_remotes"] or now["mail_failing"]):
         raise typer.Exit(1)
