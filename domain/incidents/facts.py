@@ -81,12 +81,16 @@ class MailSuppressed(Fact, frozen=True):
 
 
 class MailSettled(Fact, frozen=True):
-    """A mail ended. One that reached nobody no longer counts against the limits."""
+    """A mail ended. One that reached nobody no longer counts against the limits.
+
+    Nor does it for those who were still `put_off` when it was given up.
+    """
 
     topic = "incident.mail.settled"
 
     notification_id: str
     reached: bool
+    put_off: tuple[str, ...] = ()
 
 
 class MailReopened(Fact, frozen=True):

@@ -4,7 +4,6 @@ Alerts take effect at once, when a body is committed. What each body made true t
 so that diagnoses and mails follow in the order of the news, however long the queue is.
 """
 
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
@@ -68,6 +67,15 @@ class Reservation(Struct, frozen=True):
     message_id: str
     diagnosis: Diagnosis
     state: Literal["open", "sent", "failed"] = "open"
+    put_off: tuple[str, ...] = ()
+
+    @property
+    def lacking(self) -> tuple[str, ...]:
+        """Those for whom it may be reserved again."""
+        return self.recipients if self.state == "failed" else self.put_off
+
+    def counts_for(self, recipient: str) -> bool:
+        return recipient in self.recipients and recipient not in self.lacking
 
 
 class Announced(Struct, frozen=True):
@@ -138,11 +146,6 @@ class Incident(Aggregate):
     def open_mails(self) -> list[Reservation]:
         return [mail for mail in self.mails if mail.state == "open"]
 
-    def failed_mails(self, kind: f.MailKind, recipients: Sequence[str]) -> list[Reservation]:
-        """Those that a new mail of this kind to these recipients takes the place of."""
-        failed = (mail for mail in self.mails if mail.state == "failed" and mail.kind == kind)
-        return [mail for mail in failed if set(recipients) & set(mail.recipients)]
-
     def situation(self) -> Situation:
         assert self.started_at
         alerts = sorted((self.firing() or self.alerts).values(), key=_prominence)
@@ -180,7 +183,7 @@ class Incident(Aggregate):
             case f.MailReserved():
                 self._reserve(fact)
             case f.MailSettled():
-                self._mark(fact.notification_id, "sent" if fact.reached else "failed")
+                self._mark(fact.notification_id, "sent" if fact.reached else "failed", fact.put_off)
             case f.MailReopened():
                 self._mark(fact.notification_id, "open")
             case f.IncidentAwaited():
@@ -248,21 +251,31 @@ class Incident(Aggregate):
         self.backlog.append(step)
 
     def _reserve(self, fact: f.MailReserved) -> None:
+        """It takes its recipients out of the mails that they lack. The others keep their Message-ID there."""
         assert self.diagnosis
-        replaced = self.failed_mails(fact.kind, fact.recipients)
-        self.mails = [mail for mail in self.mails if mail not in replaced]
+        anew = set(fact.recipients)
+        replaced = [mail for mail in self.mails if mail.kind == fact.kind and anew & set(mail.lacking)]
+        kept = (_without(mail, anew) if mail in replaced else mail for mail in self.mails)
+        self.mails = [mail for mail in kept if mail.recipients]
         self.mails.append(
             Reservation(fact.notification_id, fact.kind, fact.recipients, fact.message_id, self.diagnosis)
         )
 
-    def _mark(self, notification_id: str, state: str) -> None:
+    def _mark(self, notification_id: str, state: str, put_off: tuple[str, ...] = ()) -> None:
         self.mails = [
-            replace(mail, state=state) if mail.id == notification_id else mail for mail in self.mails
+            replace(mail, state=state, put_off=put_off) if mail.id == notification_id else mail
+            for mail in self.mails
         ]
 
 
 def within(since: datetime | None, now: datetime, seconds: float) -> bool:
     return since is not None and now - since < timedelta(seconds=seconds)
+
+
+def _without(mail: Reservation, gone: set[str]) -> Reservation:
+    recipients = tuple(each for each in mail.recipients if each not in gone)
+    put_off = tuple(each for each in mail.put_off if each not in gone)
+    return replace(mail, recipients=recipients, put_off=put_off)
 
 
 def _prominence(alert: Tracked) -> tuple[bool, int, str, bool]:

@@ -38,20 +38,20 @@ def conclude(
     if smtp is None or not (told or routed):
         yield f.MailSuppressed("no_recipient")
         return
-    audiences: dict[Verdict, list[str]] = defaultdict(list)
+    audiences: dict[tuple[Verdict, str | None], list[str]] = defaultdict(list)
     # Two routes may spell one mailbox in two ways. The spelling that was told wins.
     for recipient in {each.lower(): each for each in routed + told}.values():
-        theirs = [mail for mail in standing if recipient in mail.recipients]
-        audiences[_verdict(theirs, diagnosis, resolved, settings.max_updates)].append(recipient)
-    for verdict, recipients in audiences.items():
+        theirs = [mail for mail in standing if mail.counts_for(recipient)]
+        verdict = _verdict(theirs, diagnosis, resolved, settings.max_updates)
+        # A mail that seemed to fail may have arrived, so its successor must pass for the same one.
+        failed = (mail for mail in incident.mails if mail.kind == verdict and recipient in mail.lacking)
+        audiences[verdict, next((mail.message_id for mail in failed), None)].append(recipient)
+    for (verdict, message_id), recipients in audiences.items():
         match verdict:
             case "firing" | "update" | "resolved":
                 id = derive_id("mail", incident.id, str(incident.version), near=incident.last_event_id)
                 domain = smtp.sender_address().partition("@")[2]
-                # A mail that seemed to fail may have arrived, so its successor must pass for the same one.
-                failed = incident.failed_mails(verdict, recipients)
-                message_id = failed[0].message_id if failed else f"<{id}@{domain}>"
-                yield f.MailReserved(id, verdict, tuple(recipients), message_id)
+                yield f.MailReserved(id, verdict, tuple(recipients), message_id or f"<{id}@{domain}>")
             case reason:
                 yield f.MailSuppressed(reason, tuple(recipients))
 
@@ -79,13 +79,15 @@ def is_superseded(
 ) -> bool:
     """Whether a failed mail would now mislead those who missed it. `later` are the outages since.
 
-    It would if it was reserved anew, if a later mail is sent or on its way to all of them, or if it
-    tells of an outage whose all-clear they can no longer get after it.
+    It would if it was reserved anew for any of them, if a later mail is sent or on its way to all of them,
+    or if it tells of an outage whose all-clear they can no longer get after it, as when it has lapsed.
     """
     ids = [mail.id for mail in incident.mails]
-    if notification_id not in ids:
+    if notification_id not in ids or incident.state == "lapsed":
         return True
-    since = incident.mails[ids.index(notification_id) + 1 :]
+    own, *since = incident.mails[ids.index(notification_id) :]
+    if not _cover([own], recipients):
+        return True
     all_clears = [mail for mail in since if mail.kind == "resolved"]
     if all_clears and not _cover([mail for mail in all_clears if mail.state == "failed"], recipients):
         return True

@@ -149,6 +149,12 @@ class Notification(Aggregate):
         return any(recipient.state == "sent" for recipient in self.recipients)
 
     @property
+    def put_off(self) -> tuple[str, ...]:
+        """Those who lack it, and were not refused for good."""
+        lacking = (each for each in self.recipients if each.state != "sent")
+        return tuple(each.address for each in lacking if (each.smtp_code or 0) < 500)
+
+    @property
     def awaits_its_turn(self) -> bool:
         return self.state == "pending" and not self.node and not self.due_at
 
@@ -235,13 +241,13 @@ class Notification(Aggregate):
 def write_letter(incident: Incident, situation: Situation) -> Letter:
     """For the incident's newest reservation."""
     *earlier, mail = incident.mails
-    read = [each for each in earlier if each.state != "failed" and mail.recipients[0] in each.recipients]
-    thread = [each.message_id for each in read or earlier]
+    read = [each for each in earlier if each.counts_for(mail.recipients[0])]
+    thread = [each.message_id for each in earlier[:1] + (read or earlier)[-8:]]
     return Letter(
         incident_id=incident.id,
         kind=mail.kind,
         message_id=mail.message_id,
-        thread=tuple(dict.fromkeys([each.message_id for each in earlier[:1]] + thread[-8:])),
+        thread=tuple(each for each in dict.fromkeys(thread) if each != mail.message_id),
         recipients=mail.recipients,
         situation=situation,
         diagnosis=mail.diagnosis,

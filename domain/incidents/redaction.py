@@ -14,7 +14,7 @@ _NAMES = (
 )
 _IS = r"""(?:\\?["'])?[ \t]{0,8}(?:=>|[:=]|%3d)[ \t]{0,8}"""
 _VALUE = r"""\\"[^\n]*?(?:\\"|$)|"(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?|[^\s&]+"""
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)")
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)(?!\d{1,5}[?#])[^\s/]{1,500}(?=@)")
 
 # Each entry: words of which the text must hold one, and a pattern whose first group is kept.
 _PATTERNS = [

@@ -43,6 +43,8 @@ class Condition(Section, frozen=True, omit_defaults=True):
             raise ValueError("a condition needs `matches`, `above`, `below`, `equals` or `probe`")
         if self.after is not None and self.matches is None:
             raise ValueError("`after` needs `matches`")
+        if self.above is not None and self.below is not None and self.above >= self.below:
+            raise ValueError("no value is both `above` and `below` these; write two rules")
         for key, pattern in (("matches", self.matches), ("after", self.after)):
             try:
                 re.compile(pattern or "")
@@ -52,10 +54,16 @@ class Condition(Section, frozen=True, omit_defaults=True):
     def tests(self) -> set[str]:
         return {name for name in self.__struct_fields__[2:] if getattr(self, name) is not None}
 
+    def means(self, source: Source | Finding) -> bool:
+        return self.evidence in (None, source.name) and self.kind in (None, source.kind)
+
     def clue(self, findings: Sequence[Finding]) -> Clue | None:
         for finding in findings:
-            meant = self.evidence in (None, finding.name) and self.kind in (None, finding.kind)
-            if meant and not finding.unavailable and (text := self._met_by(finding)) is not None:
+            if (
+                self.means(finding)
+                and not finding.unavailable
+                and (text := self._met_by(finding)) is not None
+            ):
                 return Clue(finding.name, text)
         return None
 
@@ -109,10 +117,12 @@ def check_rules(rules: Sequence[Rule], sources: Sequence[Source]) -> None:
         if rule.id in ids[:index]:
             raise ValueError(f"rules[{index}].id: `{rule.id}` is used twice")
         for condition in rule.when + rule.contradicted_by:
-            kinds = {source.kind for source in sources if source.name == condition.evidence}
-            if condition.evidence and not kinds:
-                raise ValueError(f"rules[{index}]: no [[evidence]] has the name `{condition.evidence}`")
-            for kind in {condition.kind} if condition.kind else kinds:
+            kinds = {source.kind for source in sources if condition.means(source)}
+            if not kinds:
+                wanted = {"name": condition.evidence, "kind": condition.kind}
+                lacking = " and ".join(f"the {key} `{value}`" for key, value in wanted.items() if value)
+                raise ValueError(f"rules[{index}]: no [[evidence]] has {lacking}")
+            for kind in kinds:
                 if unfit := condition.tests() - _TESTS_BY_KIND[kind]:
                     raise ValueError(f"rules[{index}]: `{min(unfit)}` does not apply to {kind} evidence")
 

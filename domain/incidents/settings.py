@@ -106,12 +106,14 @@ class IncidentSettings(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.group_by is not None and self.ignore_labels is not None:
             raise ValueError("give ignore_labels or group_by, not both")
+        if "..." in (self.group_by or ()):
+            raise ValueError('group_by: leave it out in place of "..."; all labels but severity then count')
 
     def identity(self, labels: Labels) -> Labels:
         """The labels that the alerts of one incident share."""
-        if self.group_by is not None:
-            # An alert with none of these labels stands alone, or unrelated ones would share one mail.
-            return {name: labels[name] for name in self.group_by if name in labels} or labels
+        # An alert with none of `group_by` is grouped as by default, or unrelated ones would share one mail.
+        if named := {name: labels[name] for name in self.group_by or () if name in labels}:
+            return named
         ignored = ("severity",) if self.ignore_labels is None else self.ignore_labels
         return {name: value for name, value in labels.items() if name not in ignored}
 

@@ -96,5 +96,5 @@ class Mailer:
 
     def _settle(self, tx: Transaction, mail: Notification) -> None:
         incident = tx.get(Incident, mail.incident_id)
-        tx.record(incident, MailSettled(mail.id, mail.reached), mail)
+        tx.record(incident, MailSettled(mail.id, mail.reached, mail.put_off), mail)
         self.start_next(tx, incident)

@@ -159,6 +159,20 @@ def test_old_all_clear_never_arrives_after_the_next_outages_mail(serve):
         eventually(lambda: arrived("one full mailbox") == ["firing", "firing"], 15)
 
 
+def test_a_repeat_mails_whoever_was_put_off_to_the_end_and_nobody_who_was_refused(serve):
+    with Mailbox() as mailbox:
+        route = f'[[notifications.routes]]\nrecipients = ["{A}", "{B}", "{C}"]'
+        service = serve(
+            mail_settings(mailbox, "max_attempts = 1", route, "[incidents]", "rediagnose_seconds = 0")
+        )
+        mailbox.script(f"rcpt {B}", "550 unknown")
+        mailbox.script(f"rcpt {C}", "451 greylisted")
+        for _ in range(3):
+            post(service, firing())
+            settled(service)
+        assert [(each.kind, each.recipients) for each in mailbox.mails] == [("firing", [A]), ("firing", [C])]
+
+
 def test_kill_at_every_step_loses_no_mail(serve):
     """When the process dies, one incident stands at each step between its callback and its last mail."""
     with Mailbox() as mailbox, socket.create_server(("127.0.0.1", 0)) as silent:

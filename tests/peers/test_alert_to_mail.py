@@ -120,4 +120,4 @@ def test_examples_in_the_docs_load(prometheus, alertmanager):
     receivers = alertmanager(routing).api("GET", "/api/v2/receivers")
     assert [receiver["name"] for receiver in receivers] == ["hookledger", "direct"]
     [group] = prometheus({}, rules).api("GET", "/api/v1/rules")["data"]["groups"]
-    assert len(group["rules"]) == 2
+    assert [rule["name"] for rule in group["rules"]] == ["HookledgerRefusesAlerts"]

@@ -29,14 +29,14 @@ def resolved(starts_at=BEGAN, ends_at=None, annotations=None, **labels):
     return {**firing(starts_at, annotations, **labels), "status": "resolved", "endsAt": ends_at.isoformat()}
 
 
-def body(*alerts, group=None, truncated=0):
+def body(*alerts, group=None, truncated=0, receiver="hookledger"):
     """By default each set of labels, apart from severity, is a group of its own."""
     first = (
         {name: value for name, value in alerts[0]["labels"].items() if name != "severity"} if alerts else {}
     )
     sent = {
         "version": "4",
-        "receiver": "hookledger",
+        "receiver": receiver,
         "status": "firing" if any(alert["status"] == "firing" for alert in alerts) else "resolved",
         "alerts": alerts,
         "groupKey": f"{{}}:{first}" if group is None else group,

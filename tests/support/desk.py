@@ -79,8 +79,8 @@ class Desk:
             if isinstance(fact, f.MailReserved):
                 self.letters.append(write_letter(incident, situation))
 
-    def settle(self, reached, index=-1):
-        self.record(self.incident, f.MailSettled(self.incident.mails[index].id, reached))
+    def settle(self, reached, index=-1, put_off=()):
+        self.record(self.incident, f.MailSettled(self.incident.mails[index].id, reached, put_off))
 
     def record(self, incident, fact):
         self.facts.append(fact)

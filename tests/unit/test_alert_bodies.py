@@ -105,3 +105,9 @@ def test_password_in_a_url_is_kept_nowhere():
     assert parsed.notices[0].alert.detail.annotations == {
         "summary": "postgres://app:redacted@db.example.com/app is down; ask ann@example.com"
     }
+
+
+def test_a_port_before_a_query_is_not_taken_for_a_password():
+    notes = {"dashboard": "http://grafana:3000?user=bob@example.com"}
+    [notice] = parse_body(body(firing(annotations=notes)), IncidentSettings()).notices
+    assert notice.alert.detail.annotations == notes

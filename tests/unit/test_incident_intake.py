@@ -85,6 +85,21 @@ def test_alert_stops_counting_once_a_whole_body_of_its_group_omits_it(truncated,
     assert desk.states == [state]
 
 
+def test_alertmanager_with_another_receiver_omits_nothing_of_the_first():
+    desk = Desk(group_by=("alertname",))
+    desk.post(firing(cluster="eu"), group="g", receiver="eu")
+    desk.post(firing(cluster="us"), group="g", receiver="us")
+    desk.post(resolved(cluster="us"), group="g", receiver="us")
+    assert desk.kinds == ["firing"]
+
+
+def test_alert_without_the_group_by_labels_changes_severity_within_one_incident():
+    desk = Desk(group_by=("service",))
+    desk.post(firing(), firing(instance="other"))
+    desk.post(resolved(), firing(severity="critical"))
+    assert desk.kinds == ["firing", "firing", "update"]
+
+
 def test_omission_alone_is_no_all_clear():
     desk = Desk()
     desk.post(firing(instance="a"), firing(instance="b"), group="g")

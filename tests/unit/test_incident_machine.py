@@ -61,26 +61,39 @@ class Notices(RuleBasedStateMachine):
             if incident.backlog:
                 self.desk.diagnose(incident)
 
-    @rule(reached=st.booleans())
-    def mails_end(self, reached):
+    @rule(missed=st.integers(0, 2))
+    def mails_end(self, missed):
         for incident in self.desk.incidents.values():
             if mail := next((mail for mail in incident.mails if mail.state == "open"), None):
-                self.desk.record(incident, f.MailSettled(mail.id, reached))
-                if not reached:
-                    letters = enumerate(self.desk.letters)
-                    self.failed.add(max(n for n, letter in letters if letter.message_id == mail.message_id))
+                put_off = mail.recipients[:missed]
+                self.desk.record(incident, f.MailSettled(mail.id, put_off != mail.recipients, put_off))
+                self.failed |= {(mail.id, each) for each in put_off}
 
     def standing(self):
-        return [letter for n, letter in enumerate(self.desk.letters) if n not in self.failed]
+        """Each letter with each recipient who has it or may yet get it."""
+        letters = zip(self.desk.of(f.MailReserved), self.desk.letters, strict=True)
+        return [
+            (letter, each)
+            for mail, letter in letters
+            for each in letter.recipients
+            if (mail.notification_id, each) not in self.failed
+        ]
 
     @invariant()
     def each_recipient_gets_each_kind_once_and_nothing_after_the_all_clear(self):
         counts = Counter()
-        for letter in self.standing():
-            for recipient in letter.recipients:
-                assert not counts[letter.incident_id, recipient, "resolved"]
-                counts[letter.incident_id, recipient, letter.kind] += 1
+        for letter, recipient in self.standing():
+            assert not counts[letter.incident_id, recipient, "resolved"]
+            counts[letter.incident_id, recipient, letter.kind] += 1
         assert set(counts.values()) <= {0, 1}
+
+    @invariant()
+    def each_recipient_sees_one_message_id_of_each_kind(self):
+        seen = {}
+        for letter in self.desk.letters:
+            for recipient in letter.recipients:
+                key = letter.incident_id, recipient, letter.kind
+                assert seen.setdefault(key, letter.message_id) == letter.message_id
 
     @invariant()
     def a_host_has_one_open_incident_of_bounded_size(self):
@@ -93,7 +106,7 @@ class Notices(RuleBasedStateMachine):
         self.desk.wait(200)
         self.notify("arrives")
         self.desk.drain()
-        told = {letter.incident_id for letter in self.standing()}
+        told = {letter.incident_id for letter, _ in self.standing()}
         mailed = {
             each.labels["instance"]
             for each in self.desk.incidents.values()

@@ -1,7 +1,7 @@
 from datetime import timedelta
 
 from domain.incidents import facts as f
-from domain.incidents.mailing import is_superseded
+from domain.incidents.mailing import close, is_superseded
 from domain.incidents.settings import NotificationSettings, Route
 from tests.support.alerts import BEGAN, firing, resolved
 from tests.support.desk import Desk
@@ -115,6 +115,41 @@ def test_mail_that_reached_nobody_is_reserved_again_by_the_next_repeat():
     assert len({letter.message_id for letter in desk.letters}) == 2
     assert is_superseded(desk.incident, failed.id, [ONCALL])
     assert len(desk.of(f.IncidentResolved)) == 1
+
+
+def test_failed_mail_of_a_closed_incident_is_superseded():
+    desk = diagnosed("heap")
+    desk.settle(reached=False)
+    desk.record(desk.incident, *close(desk.incident))
+    assert is_superseded(desk.incident, desk.incident.mails[0].id, [ONCALL])
+
+
+def test_recipient_who_was_put_off_gets_the_mail_at_the_next_repeat():
+    desk = diagnosed("heap", routes=(Route((ONCALL, PAGER)),))
+    for _ in range(3):
+        desk.settle(reached=len(desk.letters) != 2, put_off=(PAGER,) if len(desk.letters) < 3 else ())
+        desk.post(firing())
+    desk.post(resolved())
+    assert [(letter.kind, *letter.recipients) for letter in desk.letters] == [
+        ("firing", ONCALL, PAGER),
+        ("firing", PAGER),
+        ("firing", PAGER),
+        ("resolved", ONCALL, PAGER),
+    ]
+    first = desk.letters[0].message_id
+    assert [(each.message_id, each.thread) for each in desk.letters[:3]] == [(first, ())] * 3
+    assert is_superseded(desk.incident, desk.incident.mails[0].id, [PAGER])
+
+
+def test_recipient_whom_a_route_names_again_keeps_the_failed_mails_message_id():
+    desk = diagnosed(routes=(Route((ONCALL, PAGER), {"severity": "critical"}),))
+    desk.post(firing(severity="critical"))
+    desk.settle(reached=False)
+    desk.post(resolved(severity="critical"), firing())
+    assert is_superseded(desk.incident, desk.incident.mails[0].id, [ONCALL, PAGER])
+    desk.post(firing(), firing(BEGAN + timedelta(minutes=5), severity="critical"))
+    firings = [(each.recipients, each.message_id) for each in desk.letters if each.kind == "firing"]
+    assert firings == [(to, firings[0][1]) for to in ((ONCALL, PAGER), (ONCALL,), (PAGER,))]
 
 
 def test_failed_firing_mail_is_superseded_unless_the_all_clear_failed_too():
