@@ -75,6 +75,7 @@ class Catalogue:
             for fact in view.facts if isinstance(view, Rows) else ():
                 self.rows_of[fact].append(view)  # type: ignore[arg-type]
         self.schema = ";".join(view.schema for view in self.views)
-        shapes = [kind.__struct_fields__ for kind in self.snapshots]
-        # Views of another layout are rebuilt at start.
+        # Views of another layout are rebuilt at start. It covers the structs nested in an aggregate too.
+        _, structs = msgspec.json.schema_components(self.snapshots)
+        shapes = sorted(list(struct.get("properties", ())) for struct in structs.values())
         self.layout = sha256(f"{self.schema}{shapes}".encode()).hexdigest()[:16]

@@ -1,8 +1,6 @@
 import re
 from urllib.parse import urlsplit
 
-import pytest
-
 from api.console.session import COOKIE
 from tests.support import alerts, forge
 from tests.support.browser import Browser
@@ -68,7 +66,6 @@ def test_only_a_signed_in_admin_can_change_anything_and_only_from_the_console(se
     assert "Sign in" in reader.open("/").buttons
 
 
-@pytest.mark.damages_the_database
 def test_a_new_user_gets_from_empty_pages_to_a_recovered_delivery(serve, consumers):
     service, consumer = serve(), consumers(410, 200)
     browser = Browser(service)
@@ -161,6 +158,17 @@ def test_a_new_user_gets_from_empty_pages_to_a_recovered_delivery(serve, consume
         assert (page.status, "Sign out" in page.buttons) == (status, True), path
     sql(service.database_url, "ALTER TABLE deliveries RENAME TO away")
     assert "The database is unavailable" in browser.open("/console/deliveries").text
+    sql(service.database_url, "ALTER TABLE away RENAME TO deliveries")
+
+
+def test_saving_a_renamed_watch_rebinds_it_only_when_asked(service):
+    watch, browser = service.watch(), Browser(service)
+    service.push("a", "b")
+    service.push("b", "c", repository=forge.repository("example/old"))
+    for typed, name in (({}, "example/old"), ({"rebind": "true"}, None)):
+        assert "now calls it example/old" in browser.open(f"/console/watches/{watch['id']}").text
+        browser.press("Save", **typed)
+        assert service.get(f"/api/listeners/branches/{watch['id']}")["forge_name"] == name
 
 
 def test_a_dry_run_is_applied_once_and_only_while_git_still_agrees(service, consumer, tmp_path):
