@@ -11,6 +11,7 @@ from domain.errors import Malformed
 
 _REVISION = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
 _NEW_BRANCH_COUNT_STOPS_AT = 10  # a forge lists, and counts, no more commits of a new branch
+_KEPT = ("full_name", "html_url", "created_at")  # of a repository, in a watch
 
 _Text = Annotated[str, Meta(max_length=1024)]
 _Paths = list[Annotated[str, Meta(max_length=4096)]] | None
@@ -92,7 +93,7 @@ def parse_callback(event: str, body: bytes) -> Callback:
         callback = Callback(event, parse_repository(body))
     texts = {"ref": callback.ref}
     if repository := callback.repository:
-        texts |= {"repository.full_name": repository.full_name, "repository.html_url": repository.html_url}
+        texts |= {f"repository.{name}": getattr(repository, name) for name in _KEPT}
     for field, text in texts.items():
         if text and has_control_characters(text):
             raise Malformed(f"{field}: holds a NUL or another control character")

@@ -109,9 +109,7 @@ def parse_body(raw: bytes, settings: IncidentSettings) -> Body:
         size=len(raw),
         receiver=storable(sent.receiver or "", 200),
         group_key=storable(without_url_passwords(sent.group_key or ""), 1000),
-        group=_digest({"groupKey": sent.group_key, "receiver": sent.receiver or ""})
-        if sent.group_key
-        else "",
+        group=_digest({"groupKey": sent.group_key, "to": sent.receiver or ""}) if sent.group_key else "",
         truncated=sent.truncated_alerts or 0,
         notices=tuple(notices),
     )

@@ -1,6 +1,7 @@
 import json
 from contextlib import suppress
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -51,3 +52,9 @@ def test_a_commit_list_is_whole_only_where_the_forge_cannot_have_cut_it():
 def test_any_body_is_parsed_or_refused_as_malformed(event, body):
     with suppress(Malformed):
         assert parse_callback(event, body).event == event
+
+
+@pytest.mark.parametrize("field", ["full_name", "html_url", "created_at"])
+def test_what_a_watch_keeps_of_a_repository_holds_no_nul(field):
+    with pytest.raises(Malformed, match=f"repository.{field}: holds a NUL"):
+        parse(repository=forge.repository() | {field: "a\0"})
