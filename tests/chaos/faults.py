@@ -28,6 +28,15 @@ class Faults:
             self._start(node)
             return killed
 
+    def kill_at_claim(self, random):
+        """A kill at a random moment may leave nothing to take over."""
+        with self._some_node(random) as node:
+            with node.proxy.armed(proxy.on_commit("delivery.attempt.started", node.kill)) as trap:
+                trap.sprung.wait(_WAIT_SECONDS / 3)
+            if trap.worked:
+                self._start(node)
+            return trap.worked
+
     def rolling_restart(self, random):
         for node in self._cluster.nodes:
             with node.busy:

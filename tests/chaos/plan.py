@@ -36,7 +36,8 @@ FULL = Size(seconds=570, freeze_seconds=60, lease_seconds=15, short=False)
 SHORT = Size(seconds=30, freeze_seconds=11, lease_seconds=3, short=True)
 
 KINDS = (
-    Kind("node killed with SIGKILL", "kills", 36, Faults.kill),
+    Kind("node killed with SIGKILL", "kills", 30, Faults.kill),
+    Kind("node killed as it claims an attempt", "kills", 6, Faults.kill_at_claim),
     Kind("node frozen with SIGSTOP", "freezes", 3, Faults.freeze),
     Kind("node frozen while it holds the log's lock", "freezes", 4, Faults.freeze_holding_lock),
     Kind("rolling restart of all nodes", "freezes", 4, Faults.rolling_restart),

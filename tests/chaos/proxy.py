@@ -67,6 +67,18 @@ def lost_reply(topic, delay=0):
     return Trap(_commits(topic), spring)
 
 
+def on_commit(topic, action):
+    """Runs `action` once such a commit has succeeded. The node never hears so."""
+
+    def spring(link, request):
+        if committed := _COMMIT in link.exchange(request):
+            action()
+        link.cut()
+        return committed
+
+    return Trap(_commits(topic), spring)
+
+
 def withheld_reply(topic):
     """Such a commit succeeds, and the node hears nothing until it gives the connection up."""
 
