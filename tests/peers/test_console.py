@@ -3,6 +3,7 @@
 import random
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import alerts, forge
@@ -78,6 +79,7 @@ def test_the_console_works_by_hand_without_javascript(chromium, service, consume
         expect(page.get_by_label("Token")).to_be_visible()
 
 
+@pytest.mark.damages_the_database
 def test_every_page_fits_in_light_dark_and_phone_width(chromium, serve, consumers, tmp_path):
     paths, service = _play_a_day(serve, consumers, tmp_path)
     backgrounds = {}
