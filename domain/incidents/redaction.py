@@ -14,7 +14,8 @@ _NAMES = (
 )
 _IS = r"""(?:\\?["'])?[ \t]{0,8}(?:=>|[:=]|%3d)[ \t]{0,8}"""
 _VALUE = r"""\\"[^\n]*?(?:\\"|$)|"(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?|[^\s&]+"""
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)(?!\d{1,5}[?#])[^\s/]{1,500}(?=@)")
+# In `host:3000?user=a@b`, what follows the colon is a port and a query.
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)(?!\d{1,5}\?\w{1,30}=)[^\s/]{1,500}(?=@)")
 
 # Each entry: words of which the text must hold one, and a pattern whose first group is kept.
 _PATTERNS = [

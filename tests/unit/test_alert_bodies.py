@@ -107,6 +107,12 @@ def test_password_in_a_url_is_kept_nowhere():
     }
 
 
+@pytest.mark.parametrize("password", ["123#s3cr3t", "123?s3cr3t"])
+def test_a_password_that_begins_like_a_port_is_still_redacted(password):
+    alert = firing(instance=f"postgres://app:{password}@db.example.com/app")
+    assert "s3cr3t" not in repr(parse_body(body(alert), IncidentSettings()))
+
+
 def test_a_port_before_a_query_is_not_taken_for_a_password():
     notes = {"dashboard": "http://grafana:3000?user=bob@example.com"}
     [notice] = parse_body(body(firing(annotations=notes)), IncidentSettings()).notices
