@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from api.inputs import given
 from api.subscriptions import NewSubscription
 from api.watches import NewWatch
 from domain.decoding import describe
@@ -87,7 +88,7 @@ def _load(path: Path) -> Json:
 
 
 def _fields(kind: Kind, table: Json) -> Json:
-    """With the defaults filled in, so that a key taken out of the file goes back to its default."""
+    """With the defaults filled in, so that a key taken out of the file is reset. `paused` has none."""
     known = kind.shape.__struct_fields__
     for name in table:
         if name not in known:
@@ -98,12 +99,9 @@ def _fields(kind: Kind, table: Json) -> Json:
             raise Invalid(f"{name}: is needed, to find the {kind.noun} again")
     defaults = {"repository": table["repo_id"]} if kind is WATCH else {"events": BRANCH_EVENTS}
     try:
-        fields = msgspec.structs.asdict(msgspec.convert({**table, **defaults, **table}, kind.shape))
+        return given(msgspec.convert({**table, **defaults, **table}, kind.shape))
     except msgspec.ValidationError as error:
         raise Invalid(describe(error)) from None
-    if "paused" not in table:  # a pause by hand outlasts the next apply
-        fields.pop("paused", None)
-    return fields
 
 
 def _contradictions(entries: list[Entry]) -> list[str]:
