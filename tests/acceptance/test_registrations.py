@@ -1,8 +1,9 @@
+import json
 import subprocess
 
 from ops.postgres_programs import find_programs
 from tests.support.forge import ZERO
-from tests.support.service import READ_TOKEN, SECRETS
+from tests.support.service import READ_TOKEN, SECRETS, hookledger
 from tests.support.waiting import eventually
 
 WATCHES = "/api/listeners/branches"
@@ -135,3 +136,12 @@ def test_no_secret_value_is_in_a_dump_the_output_or_a_response(serve, consumers,
     for value in (*SECRETS.values(), header):
         assert value not in everything
         assert value.encode().hex() not in everything
+
+
+def test_the_deliveries_of_a_deleted_subscription_are_listed_by_its_id(service, consumer):
+    service.watch()
+    gone = service.subscribe(consumer.url, paused=True)["id"]
+    service.push(ZERO, "A")
+    service.call("DELETE", f"{SUBSCRIPTIONS}/{gone}")
+    listed = hookledger("deliveries", "--subscription", gone, "--json", "--data-dir", service.data_dir)
+    assert json.loads(listed.stdout)["items"] == service.deliveries(state="failed") != []
