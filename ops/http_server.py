@@ -20,6 +20,7 @@ from domain.errors import StartupError
 from processors import descriptors
 
 MAX_CONNECTIONS = 2000
+ACCEPTS_PER_TURN = 32
 MAX_HEAD_BYTES = 64 * 1024
 HEAD_SECONDS = 10
 # Longer than a forge keeps an idle connection, so that it never posts into a closing one.
@@ -139,6 +140,14 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=5,
         )
         super().__init__(config)
+
+    async def serve_on(self, listener: socket.socket) -> None:
+        """libuv accepts one connection of a socket in each turn of the loop, and a busy turn is long.
+
+        So it gets several descriptors of the one socket, lest callers queue in the kernel for seconds.
+        """
+        copies = min(ACCEPTS_PER_TURN, descriptors.shares().callers // 16)
+        await self.serve([listener, *(listener.dup() for _ in range(copies - 1))])
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:

@@ -63,7 +63,7 @@ def serve(
             print(f"Hookledger is listening on {url_of(listener)}\nIts secrets are in:{places}", flush=True)
             if hold_outbound:
                 logger.warning("--hold-outbound: this node sends no webhook or mail")
-            await server.serve([listener])
+            await server.serve_on(listener)
             logger.info("draining")
             if keeper:
                 keeper.cancel()
