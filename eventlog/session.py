@@ -123,7 +123,8 @@ class Session:
         with self._watchdog or nullcontext():
             result = self.connection.pgconn.exec_(message)
         if result.status == pq.ExecStatus.FATAL_ERROR:
-            if self.connection.closed:
+            # An error with no SQLSTATE is libpq's own, which may not yet have marked the connection as lost.
+            if self.connection.closed or not result.error_field(pq.DiagnosticField.SQLSTATE):
                 raise psycopg.OperationalError(result.get_error_message())
             raise psycopg.errors.error_from_result(result)
         if not result.ntuples:
