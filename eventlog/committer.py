@@ -1,8 +1,8 @@
 """Runs one batch of commands as one transaction: lock, load, decide, append, project, commit.
 
 Invariants:
-- Everything a command reads is read under the log's lock. Memos are dropped whenever the log's last
-  event is not the one that this node last committed, and after a replay.
+- Everything a command reads is read under the log's lock. A memo is dropped when another node has
+  recorded what it depends on, when the log no longer holds this node's last event, and after a replay.
 - A command or policy that fails, in Python or in the database, fails alone: the batch is rolled back and
   runs again without it. Only what `is_outage` names stops them all.
 - Where the connection is lost during a commit, nothing else happens until the log itself has said
@@ -24,7 +24,7 @@ from eventlog.outages import describe, is_outage
 from eventlog.projector import Projector
 from eventlog.schema import LOCK_LOG, NEWER_RELEASE, migrations
 from eventlog.session import Session
-from eventlog.transaction import Policy, Reactor, Transaction
+from eventlog.transaction import BATCH_EVENTS, Memo, Policy, Reactor, Transaction
 from eventlog.views import Catalogue, Rows, View
 
 logger = logging.getLogger(__name__)
@@ -40,9 +40,15 @@ _TIMEOUTS = f"""
     SET statement_timeout = '30s';
     SET idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'
 """
-_HEAD = """
+_BEGIN = f"BEGIN; {LOCK_LOG}"
+# The last column has the types of the events after the one at $1, if that is still $2 and they are few.
+_HEAD = f"""
     SELECT -1, coalesce(event_id::text, ''), coalesce(notification_id, 0)::text,
-           clock_timestamp(), migration, layout, release.xmin::text
+           clock_timestamp(), migration, layout, release.xmin::text,
+           CASE WHEN notification_id - $1::bigint BETWEEN 1 AND {2 * BATCH_EVENTS} THEN (
+               SELECT array_agg(DISTINCT topic) FILTER (WHERE notification_id > $1) FROM stored_events
+               WHERE notification_id >= $1 HAVING bool_or(notification_id = $1 AND event_id::text = $2)
+           ) END
     FROM release
     LEFT JOIN (SELECT * FROM stored_events ORDER BY notification_id DESC LIMIT 1) last ON true
 """
@@ -101,20 +107,21 @@ class Committer:
         }
         self._migration = len(migrations())
         self._session: Session | None = None
-        self._memos: dict[Any, Any] = {}
+        self._memos: dict[Any, Memo] = {}
         self._head: str | None = None
         self._seen = 0, ""  # the position and id of the last event known to be committed
         self._built = ""  # changes when a replay swaps the views
+        self._contended = False  # whether another node had written before the last batch
         self._in_doubt: Batch | None = None
         self._enforcing: Policy | None = None
 
-    def commit(self, jobs: list[Job]) -> Batch:
-        """Settles some of the jobs, from the front. Raises `Unavailable` while it can settle none.
+    def commit(self, waiting: Callable[[], list[Job]]) -> Batch:
+        """Settles some of the `waiting` jobs, from the front. Raises `Unavailable` while it can settle none.
 
         After an outage the batch may be an earlier call's, whose commit turned out to have succeeded.
         """
         try:
-            return self._commit(jobs)
+            return self._commit(waiting)
         except psycopg.Error as error:  # an outage, or an error with nobody left to blame
             self._head = None
             if isinstance(error, psycopg.errors.LockNotAvailable):
@@ -127,7 +134,7 @@ class Committer:
             self._session.close()
             self._session = None
 
-    def _commit(self, jobs: list[Job]) -> Batch:
+    def _commit(self, waiting: Callable[[], list[Job]]) -> Batch:
         if self._session is None:
             self._session = Session(self._url, silence_seconds=SILENCE_SECONDS)
             self._session.script(_TIMEOUTS)
@@ -140,6 +147,9 @@ class Committer:
             self._in_doubt = None
             if committed:
                 return doubted
+        if self._contended:  # the jobs that come while another node has the lock then join this batch
+            session.script(_BEGIN)
+        jobs = waiting()
         failed: set[Job | Policy] = set()
         while True:
             try:
@@ -205,24 +215,36 @@ class Committer:
             if (source := view if isinstance(view, Rows) else view.kind) in wanted
         ]
         lookups = "".join(
-            f" UNION ALL SELECT {n}, *, NULL, NULL, NULL, NULL"
-            f" FROM ({view.lookup.replace('$1', f'${n + 1}')}) v"
+            f" UNION ALL SELECT {n}, *, NULL, NULL, NULL, NULL, NULL"
+            f" FROM ({view.lookup.replace('$1', f'${n + 3}')}) v"
             for n, (view, _) in enumerate(views)
         )
-        session.queue_script(f"BEGIN; {LOCK_LOG}")
+        if not session.in_transaction:
+            session.queue_script(_BEGIN)
         found = defaultdict(list)
-        for row in session.query(_HEAD + lookups, *(list(keys) for _, keys in views)):
+        arguments = self._seen[0], self._head or "", *(list(keys) for _, keys in views)
+        for row in session.query(_HEAD + lookups, *arguments):
             found[row[0]].append(row[1:3] if row[0] >= 0 else row[1:])
-        [(head, position, now, migration, layout, built)] = found[-1]
+        [(head, position, now, migration, layout, built, topics)] = found[-1]
         if migration > self._migration or layout != self._catalogue.layout:
             raise Unavailable(NEWER_RELEASE)
+        self._contended = self._head not in (None, head)
         if (head, built) != (self._head, self._built):
-            self._memos.clear()
+            self._forget(topics if built == self._built else None)
             self._head, self._built = head, built
         projector = Projector(session, self._catalogue)
         for n, (view, keys) in enumerate(views):
             projector.remember(view, keys, found[n])
         return Transaction(projector, self._reactors, self._memos, self._node, now, int(position))
+
+    def _forget(self, topics: list[str] | None) -> None:
+        """Drops the memos that other nodes' events of these types outdate. Without any, drops them all."""
+        kinds = {kind for fact, kind in self._catalogue.kind_of.items() if fact.topic in (topics or ())}
+        self._memos = {
+            build: memo
+            for build, memo in self._memos.items()
+            if topics and memo.of and kinds.isdisjoint(memo.of)
+        }
 
     def _decide(self, tx: Transaction, job: Job, failed: set[Job | Policy]) -> None:
         tx.actor = job.actor

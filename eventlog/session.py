@@ -88,6 +88,10 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def in_transaction(self) -> bool:
+        return self.connection.pgconn.transaction_status != pq.TransactionStatus.IDLE
+
     def close(self) -> None:
         self.connection.close()
         if self._watchdog:

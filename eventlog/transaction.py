@@ -1,7 +1,7 @@
 """What a command sees while it holds the log's lock."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -32,6 +32,11 @@ class Policy(NamedTuple):
     run: Callable[["Transaction"], None]
 
 
+class Memo(NamedTuple):
+    value: Any
+    of: Collection[type[Aggregate]] | None
+
+
 class Transaction:
     """One batch. Commands share it, and each sees what the earlier ones recorded.
 
@@ -44,7 +49,7 @@ class Transaction:
         self,
         projector: Projector,
         reactors: Mapping[type[Fact], Sequence[Reactor]],
-        memos: dict[Any, Any],
+        memos: dict[Any, Memo],
         node: str,
         now: datetime,
         position: int,
@@ -152,14 +157,15 @@ class Transaction:
         """The aggregates of a kind that this batch has recorded events for."""
         return list(self._touched[kind].values())
 
-    def memo(self, build: Callable[["Transaction"], T]) -> T:
+    def memo(self, build: Callable[["Transaction"], T], of: Collection[type[Aggregate]] | None = None) -> T:
         """What `build` returned, kept between batches until another node writes or a batch rolls back.
 
-        Whoever keeps a memo also keeps it true to this node's own events.
+        A memo that is only `of` some kinds outlasts other nodes' events of the rest. Whoever keeps a memo
+        also keeps it true to this node's own events.
         """
         if build not in self._memos:
-            self._memos[build] = build(self)
-        return cast(T, self._memos[build])
+            self._memos[build] = Memo(build(self), of)
+        return cast(T, self._memos[build].value)
 
     def after_commit(self, callback: Callable[[], object]) -> None:
         """Runs on the event loop, once, if and only if this batch commits."""

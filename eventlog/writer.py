@@ -120,9 +120,8 @@ class Writer:
                 self._changed.wait_for(lambda: self._stopping or (self._queue and not self._outage), pause)
                 if self._stopping:
                     return
-                jobs = _in_turn(self._queue)
             try:
-                batch = committer.commit(jobs)
+                batch = committer.commit(self._next_jobs)
             except Unavailable as error:
                 if not self._outage:
                     logger.error("cannot write: %s (%s)", error, str(error.__cause__ or "").strip())
@@ -142,12 +141,16 @@ class Writer:
             wake = batch.tx.wake
             pause = min(TICK_SECONDS, (wake - batch.tx.now).total_seconds()) if wake else TICK_SECONDS
 
+    def _next_jobs(self) -> list[Job]:
+        with self._changed:
+            return _in_turn(self._queue)
+
     def _settle(self, batch: Batch) -> None:
         for callback in batch.tx.callbacks:
             try:
                 callback()  # before the answers, so a webhook leaves before its push's 202
             except Exception as error:
-                self._crash(error)  # what it was to start is claimed, and only a dead node's is taken over
+                self._crash(error)  # it may have left a worker's state half changed
         for job in batch.jobs:
             self._answer(job, job.result, job.error)
         for observe in self.observers:

@@ -34,7 +34,7 @@ class Directory(Generic[A, Index]):
         self._last_change: tuple[str | None, ...] = ()
 
     def current(self, tx: Transaction) -> Index:
-        tx.memo(self._refresh)
+        tx.memo(self._refresh, of=(self._view.kind,))
         return self.latest
 
     def _refresh(self, tx: Transaction) -> None:
@@ -45,7 +45,7 @@ class Directory(Generic[A, Index]):
             self._last_change, self.latest = last_change, self._build(self._live.values())
 
     def _follow(self, tx: Transaction, event: Event[Any]) -> None:
-        tx.memo(self._refresh)
+        self.current(tx)
         changed = tx.get(self._view.kind, event.originator_id)
         if getattr(changed, "deleted", False):
             self._live.pop(changed.id, None)

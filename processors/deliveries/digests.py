@@ -11,7 +11,7 @@ from projections.deliveries.windows import planned_digests
 
 def close_digests(tx: Transaction, live: Mapping[str, Subscription]) -> bool:
     """Whether any was planned. Those of a subscription that no longer has digests are due at once."""
-    planned = tx.memo(planned_digests)
+    planned = tx.memo(planned_digests, of=(Window,))
     planned.update({each.subscription_id: each.due_at for each in tx.touched(Window) if each.due_at})
     found = bool(planned)
     for key, due_at in list(planned.items()):

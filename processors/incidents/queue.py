@@ -2,7 +2,7 @@
 
 Places are counted under the log's lock, so `queue_capacity` holds over all nodes together. The policy
 follows this node's own events in a memo, and asks the database only when work has had to wait or
-another node wrote (which drops the memo). Digests, reminders and escalations need no place to be reserved.
+another node has worked on incidents. Digests, reminders and escalations need no place to be reserved.
 """
 
 from collections.abc import Sequence
@@ -58,7 +58,7 @@ class WorkQueue:
     def _fill(self, tx: Transaction) -> None:
         if self._runner.draining:
             return
-        settings, outlook = self._settings.now, tx.memo(_Outlook)
+        settings, outlook = self._settings.now, tx.memo(_Outlook, of=(Incident, Notification, Inbox))
         capacity = settings.notifications.queue_capacity
         outlook.follow(tx)
         if outlook.planned_at and outlook.planned_at <= tx.now:

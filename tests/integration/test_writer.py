@@ -2,7 +2,8 @@
 
 import asyncio
 import threading
-from contextlib import asynccontextmanager, suppress
+from collections import Counter
+from contextlib import asynccontextmanager, closing, suppress
 from datetime import datetime
 from uuid import uuid4
 
@@ -15,7 +16,8 @@ from psycopg.conninfo import conninfo_to_dict
 
 from domain.errors import Invalid, Unavailable
 from domain.repositories.branch import Branch, BranchNoted
-from eventlog.committer import Committer
+from domain.repositories.receipt import Receipt
+from eventlog.committer import Committer, Job
 from eventlog.ids import event_ids
 from eventlog.recorder import LogRecorder
 from eventlog.session import Session
@@ -150,6 +152,33 @@ def test_a_full_writer_refuses_callers_at_once_but_keeps_outcomes(database_url):
 
     asyncio.run(main())
     assert sql(database_url, "SELECT branch FROM stored_events") == [("kept",)]
+
+
+def test_a_memo_outlasts_only_the_events_of_other_nodes_that_it_does_not_depend_on(database_url):
+    builds = Counter()
+    memos = {
+        (lambda _, name=name: builds.update([name])): kinds
+        for name, kinds in {"all": None, "branches": (Branch,), "receipts": (Receipt,)}.items()
+    }
+
+    def built_by(committer, command=lambda tx: None):
+        builds.clear()
+        jobs = [command, lambda tx: [tx.memo(build, of=kinds) for build, kinds in memos.items()]]
+        committer.commit(lambda: [Job(each, "test", (), True) for each in jobs])
+        return set(builds)
+
+    one, other = (Committer(database_url, catalogue(), name, [], []) for name in ("one", "other"))
+    with closing(one), closing(other):
+        assert built_by(one, note("a")) == {"all", "branches", "receipts"}
+        assert built_by(one, note("b")) == set()
+        built_by(other, note("c"))
+        assert built_by(one) == {"all", "branches"}
+
+        # The log goes back past the node's last event, and then grows beyond it.
+        sql(database_url, "ALTER TABLE stored_events DISABLE TRIGGER append_only")
+        sql(database_url, "DELETE FROM stored_events WHERE notification_id > 2")
+        built_by(other, lambda tx: (note("d")(tx), note("e")(tx)))
+        assert built_by(one) == {"all", "branches", "receipts"}
 
 
 def test_a_connection_that_stays_open_and_never_answers_is_replaced(database_url, monkeypatch):

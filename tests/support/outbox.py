@@ -94,7 +94,7 @@ class Outbox:
 
         committer, self._directory = self._nodes[0]
         job = Job(timed, "test", (), True)
-        tx = committer.commit([job]).tx
+        tx = committer.commit(lambda: [job]).tx
         if job.error:
             raise job.error
         assert not committer.failing_policies

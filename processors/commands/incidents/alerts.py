@@ -165,7 +165,7 @@ def _decide(tx: Transaction, whole: Body, part: Part, listing: Listing, settings
     known = holdings.touched_by(tx, body.notices, part.left_out, settings.echo_seconds)
     intake = Intake(body, _new_id(tx.now), known, settings, tx.now, listing)
     if intake.growth > 0:
-        firing = tx.memo(_FiringAtMost)
+        firing = tx.memo(_FiringAtMost, of=(Incident,))
         if firing.count is None or firing.count + intake.growth > settings.max_open:
             firing.count = holdings.count_firing(tx, settings.stale_seconds)
         _refuse_past(settings.max_open, firing.count, intake.growth)
