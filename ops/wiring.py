@@ -34,7 +34,7 @@ from ops.features import (
 )
 from ops.settings import Settings
 from processors.guard import Guard
-from processors.heartbeat import Heartbeat
+from processors.lease import Lease
 from processors.runner import Runner
 from projections.deliveries.subscriptions import SUBSCRIPTIONS
 from projections.directory import Directory
@@ -60,11 +60,11 @@ async def running(
         core = _core(url, writer, reader, settings, secrets, data_dir, hold_outbound)
         whole = _features(core)
         node = f"{socket.gethostname()}-{token_hex(4)}"
-        heartbeat = Heartbeat(writer, settings.now.cluster.lease_seconds, whole.runners)
-        heartbeat.announce()
+        lease = Lease(writer, settings.now.cluster.lease_seconds, whole.runners)
+        lease.announce()
         committer = Committer(url, views, node, whole.reactors, whole.policies)
         writing = group.create_task(_vital(writer.run(committer)))
-        workers = [group.create_task(_vital(work())) for work in (heartbeat.run, *whole.workers)]
+        workers = [group.create_task(_vital(work())) for work in (lease.run, *whole.workers)]
 
         yield create_app(core.context, whole.routes, whole.resources)
 
@@ -73,7 +73,7 @@ async def running(
         for worker in workers:
             worker.cancel()
         await asyncio.wait(workers)
-        await heartbeat.leave()
+        await lease.leave()
         writing.cancel()
 
 

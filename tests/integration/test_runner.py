@@ -1,9 +1,9 @@
-"""The runner and the heartbeat, on a clock that the tests turn."""
+"""The runner and the lease, on a clock that the tests turn."""
 
 import asyncio
 from datetime import UTC, datetime, timedelta
 
-from processors.heartbeat import Heartbeat
+from processors.lease import Lease
 from processors.runner import Claim, Runner
 from tests.integration.test_writer import writing
 from tests.support.databases import sql
@@ -32,11 +32,11 @@ class Node:
     def __init__(self, writer, *claims, **options):
         self.writer, self.claims, self.freed = Clocked(writer), list(claims), []
         self.runner = Runner(self.writer, "test", lambda tx: list(self.claims), self._free, **options)
-        self.heartbeat = Heartbeat(self.writer, LEASE, [self.runner])
+        self.lease = Lease(self.writer, LEASE, [self.runner])
 
     async def beat_at(self, *times):
         for self.writer.seconds in times:
-            await self.heartbeat.beat()
+            await self.lease.beat()
 
     async def start(self, claim, work):
         self.claims.append(claim)
@@ -55,7 +55,7 @@ def play(url, story, *claims, **options):
     asyncio.run(main())
 
 
-def test_a_dead_nodes_claim_is_freed_only_after_a_whole_lease_of_steady_heartbeats(database_url):
+def test_a_dead_nodes_claim_is_freed_only_after_a_whole_lease_of_steady_renewals(database_url):
     async def story(node):
         await node.beat_at(0, 4, 8)
         await node.beat_at(14, 18, 22)  # a gap of over half a lease may have been everyone's
@@ -104,7 +104,7 @@ def test_a_later_claim_on_the_same_work_gets_two_looks_of_its_own(database_url):
     play(database_url, story, Claim("a", "1", "node"))
 
 
-def test_a_takeover_that_fails_stops_no_heartbeat(database_url):
+def test_a_takeover_that_fails_stops_no_renewal(database_url):
     async def story(node):
         node.claims = None
         await node.beat_at(0, 2)

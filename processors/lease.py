@@ -1,7 +1,7 @@
 """Tells the other nodes that this one lives, and takes over the work of those that do not.
 
 A node is dead once its lease has run out, by the database's clock. But an outage, or a frozen holder
-of the log's lock, stops everyone's heartbeat. So a node judges others only after its own heartbeats
+of the log's lock, stops everyone's renewals. So a node judges others only after its own renewals
 have gone through without a gap for a whole lease: any live node could have renewed in that time.
 Finding its own row gone counts as a gap, since a database crash, however brief, takes everyone's.
 """
@@ -31,7 +31,7 @@ _LIVE = "WITH dead AS (DELETE FROM nodes WHERE alive_until < $1) SELECT id FROM 
 _LEAVE = "DELETE FROM nodes WHERE id = $1"
 
 
-class Heartbeat:
+class Lease:
     def __init__(self, writer: Writer, lease_seconds: float, runners: Sequence[Runner]) -> None:
         self._writer = writer
         self._lease = timedelta(seconds=lease_seconds)
@@ -49,7 +49,7 @@ class Heartbeat:
             await self.beat()
 
     async def beat(self) -> None:
-        """Each runner's look is a command of its own, so that one which fails stops no heartbeat."""
+        """Each runner's look is a command of its own, so that one which fails stops no renewal."""
         commands: list[Callable[[Transaction], None]] = [
             self._renew,
             *(partial(self._rescue, runner.look()) for runner in self._runners),
@@ -57,7 +57,7 @@ class Heartbeat:
         submitted = [self._writer.submit(command, ACTOR, patient=True) for command in commands]
         for error in await asyncio.gather(*submitted, return_exceptions=True):
             if error:
-                logger.error("a heartbeat or a takeover failed", exc_info=error)
+                logger.error("a renewal or a takeover failed", exc_info=error)
 
     async def leave(self) -> None:
         with suppress(Unavailable):
@@ -78,5 +78,5 @@ class Heartbeat:
             and self._last_beat is not None
             and self._last_beat - self._steady_since >= self._lease
         )
-        # As of the heartbeat: an outage since then would have stopped the others' too.
+        # As of the renewal: an outage since then would have stopped the others' too.
         rescue(tx, {node for (node,) in tx.query(_LIVE, self._last_beat)} if steady else None)
