@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from domain.deliveries.advice import advice, answer
+from domain.words import counted
 from projections.deliveries.health import SubscriptionHealth
 from projections.monitoring.readings import Readings
 
@@ -67,7 +68,7 @@ def of_subscription(lane: SubscriptionHealth) -> Concern:
 
 def _owed(lane: SubscriptionHealth) -> str:
     counts = {"failed": lane.failed, "waiting": lane.waiting}
-    return ", ".join(f"{_count(n, 'delivery', 'deliveries')} {state}" for state, n in counts.items() if n)
+    return ", ".join(f"{counted(n, 'delivery', 'deliveries')} {state}" for state, n in counts.items() if n)
 
 
 def _of_sending(readings: Readings) -> Iterator[Concern]:
@@ -93,7 +94,7 @@ def _of_mail(readings: Readings) -> Iterator[Concern]:
         yield Concern(
             "failed_mails",
             True,
-            _count(failed, "incident mail"),
+            counted(failed, "incident mail"),
             "did not reach every recipient",
             cure,
         )
@@ -113,7 +114,7 @@ def _of_alerting(readings: Readings) -> Iterator[Concern]:
             yield Concern("failing_poll", True, poll.url, "has alerts for which no incident could open", cure)
     if stale := readings.stale_incidents:
         subject = (
-            "Every open incident" if stale == readings.open_incidents else _count(stale, "open incident")
+            "Every open incident" if stale == readings.open_incidents else counted(stale, "open incident")
         )
         detail = "stale: not heard of for incidents.stale_seconds, so perhaps over"
         cure = "check that Alertmanager still reaches Hookledger, and close those that are over"
@@ -125,7 +126,7 @@ def _of_repositories(readings: Readings) -> Iterator[Concern]:
         cure = "a lost callback goes unnoticed until its remote can be read"
         yield Concern("unreadable_remote", True, remote.repo_id, remote.error, cure, remote.repo_id)
     for each in readings.unwatched_repositories:
-        detail = f"{_count(each.pushes, 'push', 'pushes')} ignored, as no watch names it"
+        detail = f"{counted(each.pushes, 'push', 'pushes')} ignored, as no watch names it"
         yield Concern("unwatched_repository", False, each.repository, detail, None)
 
 
@@ -139,7 +140,3 @@ def _of_retention(readings: Readings) -> Iterator[Concern]:
         )
     for words in retention.held_by:
         yield Concern("never_archived", False, "Retention", words, None)
-
-
-def _count(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"

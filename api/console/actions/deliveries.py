@@ -10,6 +10,7 @@ from api.console.visit import Visit
 from api.deliveries.deliveries import Deliveries, Recovery
 from api.deliveries.subscriptions import Subscriptions
 from domain.errors import Invalid
+from domain.words import counted
 
 PATH = "/console/deliveries"
 SUBSCRIPTION = "/console/subscriptions/{id}"
@@ -63,16 +64,17 @@ class DeliveryActions:
             "Left out, as they failed before that time": result.older_failed,
         }
         total = result.resent + result.hurried + result.created
-        text = f"{_deliveries(total)} queued, oldest first." if total else "There was nothing to send."
+        text = (
+            f"{counted(total, 'delivery', 'deliveries')} queued, oldest first."
+            if total
+            else "There was nothing to send."
+        )
         facts = {label: f"{count:,}" for label, count in counts.items() if count}
         return Done(SUBSCRIPTION.format(id=visit.id), Notice(text, facts=facts))
 
     @action(SUBSCRIPTION + "/dismiss", role="operate")
     async def dismiss(self, visit: Visit) -> Done:
         count = (await self._deliveries.dismiss(visit.actor, visit.id)).dismissed
-        text = f"{_deliveries(count)} dismissed. What failed stays in the list, and can be sent again."
+        dismissed = counted(count, "delivery", "deliveries")
+        text = f"{dismissed} dismissed. What failed stays in the list, and can be sent again."
         return done(SUBSCRIPTION.format(id=visit.id), text)
-
-
-def _deliveries(count: int) -> str:
-    return "1 delivery" if count == 1 else f"{count:,} deliveries"
