@@ -1,4 +1,4 @@
-"""Keeps all live watches, or all live subscriptions, in memory and true to the log."""
+"""Keeps the live watches, owners or subscriptions in memory and true to the log."""
 
 from collections.abc import Callable, Iterable
 from copy import copy
@@ -11,15 +11,14 @@ from eventlog.views import Snapshots
 
 Index = TypeVar("Index")
 
-# The last replay, which rewrites the row in `release`, and the last event of the kind.
-_LAST_CHANGE = f"""
-    SELECT xmin::text, (
-        SELECT event_id::text FROM unnest($1::text[]) AS wanted, LATERAL (
-            SELECT event_id, notification_id FROM stored_events WHERE topic = wanted AND {IN_TYPE_INDEX}
-            ORDER BY topic DESC, notification_id DESC LIMIT 1
-        ) latest ORDER BY notification_id DESC LIMIT 1
-    ) FROM release
+LAST_OF_TYPES = f"""
+    SELECT event_id::text FROM unnest($1::text[]) AS wanted, LATERAL (
+        SELECT event_id, notification_id FROM stored_events WHERE topic = wanted AND {IN_TYPE_INDEX}
+        ORDER BY topic DESC, notification_id DESC LIMIT 1
+    ) latest ORDER BY notification_id DESC LIMIT 1
 """
+# The last replay, which rewrites the row in `release`, and the last event of the kind.
+_LAST_CHANGE = f"SELECT xmin::text, ({LAST_OF_TYPES}) FROM release"
 
 
 class Directory(Generic[A, Index]):

@@ -4,6 +4,8 @@ from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
+from msgspec import field
+
 from domain.aggregate import Aggregate, Event, Fact, derive_id
 from domain.errors import Conflict
 
@@ -153,14 +155,20 @@ class Delivery(Aggregate, gc=False):
         DeliveryAbandoned,
     )
 
-    event_id: str = ""
-    event_type: str = ""
-    subscription_id: str = ""
+    # Its rows are a quarter of a database, so the fields that each has are stored under short names.
+    version: int = field(default=0, name="v")
+    created_at: datetime | None = field(default=None, name="at")
+    correlation_id: str = field(default="", name="story")
+    last_event_id: str = field(default="", name="last")
+    event_id: str = field(default="", name="of")
+    event_type: str = field(default="", name="type")
+    subscription_id: str = field(default="", name="to")
+    attempts: int = field(default=0, name="n")
+
     stream: str | None = None
     state: State = "pending"
     next_attempt_at: datetime | None = None  # set exactly while it is in the outbox
     node: str | None = None  # set exactly while it is sending
-    attempts: int = 0
     retries_used: int = 0
     status: int | None = None
     error_code: str | None = None

@@ -58,8 +58,9 @@ def read_ahead(lanes: int) -> int:
 
 def load_lanes(tx: Transaction) -> dict[str, Lane]:
     lanes: dict[str, Lane] = defaultdict(Lane)
-    for subscription_id, earliest in deliveries.earliest_waiting(tx):
-        lanes[subscription_id].earliest = earliest
-    for subscription_id, delivery_id, stream in deliveries.sending(tx):
-        lanes[subscription_id].sending[delivery_id] = stream
+    for subscription_id, earliest, delivery_id, stream in deliveries.open_by_subscription(tx):
+        if earliest:
+            lanes[subscription_id].earliest = earliest
+        else:
+            lanes[subscription_id].sending[delivery_id] = stream
     return lanes

@@ -32,7 +32,7 @@ from eventlog.recorder import CHUNK_EVENTS
 from eventlog.session import Session
 from eventlog.views import Catalogue
 from processors.retention.pace import Pace
-from processors.retention.sweep import Batch, Sweep
+from processors.retention.sweep import Selection, Sweep
 from projections.retention.forgetting import Forgetting
 
 ACTOR = "retention"
@@ -68,10 +68,10 @@ class _Overtaken(Exception):
 class _Contents:
     """What the transaction must know of a segment's events, gathered as they are written."""
 
-    def __init__(self, catalogue: Catalogue, batch: Batch) -> None:
+    def __init__(self, catalogue: Catalogue, selection: Selection) -> None:
         self.forgetting, self.hashes = Forgetting(catalogue), PushHashes()
         # The streams that must have no new event, and the stories that must have no new delivery.
-        self.watched = {id for ids in batch.streams.values() for id in ids}
+        self.watched = {id for ids in selection.streams.values() for id in ids}
         self._mapper = catalogue.mapper
 
     def note(self, records: Sequence[Record]) -> Sequence[Record]:
@@ -112,8 +112,8 @@ class Round:
             raise ArchiveError(problem)
         pace = Pace(session, self._wait, moved.before if recurring else None)
         if dry_run:
-            for batch in self._batches(moved, pace):
-                moved.events += batch.events
+            for selection in self._selections(moved, pace):
+                moved.events += selection.events
                 moved.segments += 1
             return moved
         self._folder.clear_partial()
@@ -124,8 +124,8 @@ class Round:
     def _move_all(self, moved: Moved, pace: Pace) -> None:
         for _ in range(_MAX_RESTARTS):
             try:
-                for batch in self._batches(moved, pace):
-                    segment = self._move(batch, moved.before)
+                for selection in self._selections(moved, pace):
+                    segment = self._move(selection, moved.before)
                     moved.events += segment.events
                     moved.segments += 1
                     moved.file_bytes += segment.file_bytes
@@ -134,24 +134,24 @@ class Round:
                 continue
         raise Conflict("old events are being sent again, so they cannot leave now; the next round goes on")
 
-    def _batches(self, moved: Moved, pace: Pace) -> Iterator[Batch]:
+    def _selections(self, moved: Moved, pace: Pace) -> Iterator[Selection]:
         cutoff = first_id_at(moved.before)
-        return Sweep(self._session, self._catalogue, cutoff, lambda: pace.rest(moved.events)).batches()
+        return Sweep(self._session, self._catalogue, cutoff, lambda: pace.rest(moved.events)).selections()
 
-    def _move(self, batch: Batch, before: datetime) -> LogArchived:
-        session, contents = self._session, _Contents(self._catalogue, batch)
+    def _move(self, selection: Selection, before: datetime) -> LogArchived:
+        session, contents = self._session, _Contents(self._catalogue, selection)
         last = next(accounts.segments(session), None)
         label = SegmentLabel(
             accounts.log_id(session), accounts.last_segment(session) + 1, last.file if last else None
         )
-        sized = removal.sizes(session, contents.watched, batch.positions)
+        sized = removal.sizes(session, contents.watched, selection.positions)
         written = self._folder.write(label, len(sized), map(contents.note, removal.read(session, sized)))
         positions = pack(position for position, _ in sized)
         fact = LogArchived(
             label.log_id, *written, len(sized), before, positions, last is None, contents.hashes.packed()
         )
         try:
-            self._remove(batch, contents, fact)
+            self._remove(selection, contents, fact)
         except BaseException:
             self._folder.discard(written.file)
             if not session.connection.closed:
@@ -160,15 +160,15 @@ class Round:
         session.script("COMMIT")  # if this fails it may still have taken place, so the file stays
         return fact
 
-    def _remove(self, batch: Batch, contents: _Contents, fact: LogArchived) -> None:
+    def _remove(self, selection: Selection, contents: _Contents, fact: LogArchived) -> None:
         session, runs = self._session, list(unpack(fact.positions))
         while not removal.begin(session):
             self._wait(_POLL_SECONDS)
-        seen = self._check_appended(batch.as_of, contents)
+        seen = self._check_appended(selection.as_of, contents)
         removal.delete(session, runs)
         tx = removal.lock_log(session, self._catalogue, runs[-1][1])
         self._check_appended(seen, contents)
-        for kind, ids in batch.streams.items():
+        for kind, ids in selection.streams.items():
             session.queue(
                 f"DELETE FROM {self._catalogue.snapshots[kind].name} WHERE id = ANY($1::uuid[])", ids
             )

@@ -1,4 +1,4 @@
-"""Walks through the old part of the log, and gathers what may leave into batches of a segment each."""
+"""Walks through the old part of the log, and gathers what may leave into selections of a segment each."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -10,13 +10,13 @@ from domain.retention.positions import Bitmap
 from eventlog.recorder import LogRecorder
 from eventlog.session import Session
 from eventlog.views import Catalogue
+from projections.audit.events import FIRST_SINCE
 from projections.retention.rules import RULES
 from projections.retention.survey import Head, Survey, Unit
 
 SEGMENT_EVENTS = 5000  # a segment ends with the unit that reaches it
 _WINDOW = 2000  # positions
 
-_END = "SELECT notification_id FROM stored_events WHERE event_id >= $1::uuid ORDER BY event_id LIMIT 1"
 _NEXT = "SELECT min(notification_id) FROM stored_events WHERE notification_id >= $1"
 _HEADS = """
     SELECT notification_id, originator_id::text, originator_version, topic,
@@ -28,12 +28,12 @@ _HEADS = """
 
 def position_of(session: Session, cutoff: str) -> int:
     """Of the first event whose id is not before `cutoff`; past the log's end where there is none."""
-    found = session.query(_END, cutoff)
+    found = session.query(FIRST_SINCE, cutoff)
     return int(found[0][0]) if found else LogRecorder(session).last_position() + 1
 
 
 @dataclass
-class Batch:
+class Selection:
     """It was chosen from the log as it stood at `as_of` or later."""
 
     as_of: int
@@ -59,19 +59,19 @@ class Sweep:
         self._kind_of = {fact.topic: kind for kind in RULES for fact in kind.facts}
         self._endless = [topic for topic, kind in self._kind_of.items() if RULES[kind].endless]
 
-    def batches(self) -> Iterator[Batch]:
+    def selections(self) -> Iterator[Selection]:
         """Each takes the ones before it for gone. The log is walked again until nothing more may leave."""
-        batch, found = None, True
+        selection, found = None, True
         while found:
             found = False
             for as_of, unit in self._walk():
-                batch, found = batch or Batch(as_of), True
-                batch.add(unit)
-                if batch.events >= SEGMENT_EVENTS:
-                    yield batch
-                    batch = None
-        if batch:
-            yield batch
+                selection, found = selection or Selection(as_of), True
+                selection.add(unit)
+                if selection.events >= SEGMENT_EVENTS:
+                    yield selection
+                    selection = None
+        if selection:
+            yield selection
 
     def _walk(self) -> Iterator[tuple[int, Unit]]:
         query = self._session.query

@@ -16,7 +16,7 @@ from eventlog.recorder import IN_TYPE_INDEX
 Moment = Annotated[datetime, Meta(tz=True)]
 
 # Event ids begin with their time, so their index finds where in the log a moment lies.
-_SINCE = "(SELECT notification_id FROM stored_events WHERE event_id >= $1::uuid ORDER BY event_id LIMIT 1)"
+FIRST_SINCE = "SELECT notification_id FROM stored_events WHERE event_id >= $1::uuid ORDER BY event_id LIMIT 1"
 
 
 class LoggedEvent(Struct):
@@ -33,7 +33,7 @@ class LoggedEvent(Struct):
 
 async def position_at(reader: Reader, moment: datetime) -> int:
     """Of the first event at or after the moment; past the log's end where there is none."""
-    sql = f"SELECT coalesce({_SINCE}, (SELECT max(notification_id) + 1 FROM stored_events), 1)"
+    sql = f"SELECT coalesce(({FIRST_SINCE}), (SELECT max(notification_id) + 1 FROM stored_events), 1)"
     return int((await reader.query(sql, first_id_at(moment)))[0][0])
 
 

@@ -9,6 +9,7 @@ from eventlog.mapper import Record
 from eventlog.reader import Reader
 from projections.audit.events import Moment, as_logged, position_at
 from projections.audit.steps import Step, Subjects
+from projections.deliveries.deliveries import sharing_time_with
 from projections.deliveries.setbacks import ATTEMPTS, Outcome
 from projections.paging import Page, Paging, cut, where
 
@@ -19,14 +20,12 @@ _STANDS_WITH = """
         JOIN stored_events carried ON carried.event_id = d.event_id WHERE own.notification_id = $1
     ), $1)
 """
-# A delivery's id begins with the time in its event's id.
-_WITH_DELIVERIES = """
+_WITH_DELIVERIES = f"""
     SELECT head.notification_id, topic FROM (SELECT head.topic) own
     UNION ALL
     SELECT step.notification_id, step.topic FROM (
-        SELECT id FROM deliveries WHERE event_id = head.event_id
-          AND id >= (left(head.event_id::text, 14) || '0000-0000-000000000000')::uuid
-          AND id <= (left(head.event_id::text, 14) || 'ffff-ffff-ffffffffffff')::uuid OFFSET 0
+        SELECT id FROM deliveries WHERE event_id = head.event_id AND {sharing_time_with("head.event_id")}
+        OFFSET 0
     ) d, LATERAL (
         SELECT notification_id, topic FROM stored_events WHERE originator_id = d.id OFFSET 0
     ) step WHERE head.topic ~ '^(branch|tag|forge)[.]'

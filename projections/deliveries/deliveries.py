@@ -30,13 +30,21 @@ DELIVERIES = Snapshots(
     CREATE INDEX ON deliveries (subscription_id, line, event_id) WHERE line IS NOT NULL;
     CREATE INDEX ON deliveries (subscription_id, line)
         WHERE line <> subscription_id AND next_attempt_at IS NULL;
-    CREATE INDEX ON deliveries (subscription_id, ((doc ->> 'last_event_id') COLLATE "C"))
+    CREATE INDEX ON deliveries (subscription_id, ((doc ->> 'last') COLLATE "C"))
         WHERE state = 'failed'
     """,
-    version=2,
+    version=3,
 )
 
-_EARLIEST_WAITING = """
+
+def sharing_time_with(event_id: str) -> str:
+    """A condition on the primary key, given SQL for an event's id. Its deliveries are among those rows."""
+    prefix = f"left({event_id}::text, 14)"
+    first, last = f"{prefix} || '0000-0000-000000000000'", f"{prefix} || 'ffff-ffff-ffffffffffff'"
+    return f"id >= ({first})::uuid AND id <= ({last})::uuid"
+
+
+_OPEN = """
     WITH RECURSIVE earliest AS (
         (SELECT subscription_id, next_attempt_at FROM deliveries WHERE next_attempt_at IS NOT NULL
          ORDER BY subscription_id, next_attempt_at LIMIT 1)
@@ -46,11 +54,11 @@ _EARLIEST_WAITING = """
             WHERE next_attempt_at IS NOT NULL AND subscription_id > earliest.subscription_id
             ORDER BY subscription_id, next_attempt_at LIMIT 1
         ) next
-    ) SELECT subscription_id::text, next_attempt_at FROM earliest
-"""
-_SENDING = """
-    SELECT subscription_id::text, id::text, doc ->> 'stream' FROM deliveries
-    WHERE state = 'sending' ORDER BY position
+    ) SELECT subscription_id::text, next_attempt_at, NULL, NULL FROM earliest
+    UNION ALL (
+        SELECT subscription_id::text, NULL, id::text, doc ->> 'stream' FROM deliveries
+        WHERE state = 'sending' ORDER BY position
+    )
 """
 _NEXT_WAITING = """
     SELECT id::text, doc::text
@@ -59,14 +67,9 @@ _NEXT_WAITING = """
         ORDER BY next_attempt_at, event_id LIMIT wanted
     ) waiting
 """
-_OF_EVENT = """
-    SELECT * FROM deliveries
-    WHERE id >= (left($1::text, 14) || '0000-0000-000000000000')::uuid
-      AND id <= (left($1::text, 14) || 'ffff-ffff-ffffffffffff')::uuid AND event_id = $1::text::uuid
-    OFFSET 0
-"""
+_OF_EVENT = f"SELECT * FROM deliveries WHERE {sharing_time_with('$1')} AND event_id = $1::text::uuid OFFSET 0"
 _CLAIMS = """
-    SELECT id::text, doc ->> 'attempts', doc ->> 'node' FROM deliveries
+    SELECT id::text, doc ->> 'n', doc ->> 'node' FROM deliveries
     WHERE state = 'sending' ORDER BY position
 """
 _LATEST_SUCCESSES = """
@@ -105,12 +108,6 @@ async def list_deliveries(reader: Reader, query: DeliveryQuery) -> Page[Delivery
     return cut(found, query, lambda delivery: delivery.position)
 
 
-async def subscribers_of(reader: Reader, event_id: str) -> set[str]:
-    """The subscriptions that have a delivery of the event."""
-    rows = await reader.query(f"SELECT subscription_id::text FROM ({_OF_EVENT}) of_event", event_id)
-    return {subscription_id for (subscription_id,) in rows}
-
-
 async def latest_successes(reader: Reader, subscription_id: str, start: int) -> dict[str, str]:
     """For each ref and incident, its newest event that the subscription has got, from a position on."""
     return dict(await reader.query(_LATEST_SUCCESSES, subscription_id, start))
@@ -121,14 +118,10 @@ def successes_since(tx: Transaction, subscription_id: str, position: int) -> lis
     return tx.query(_SUCCESSES_SINCE, subscription_id, position)
 
 
-def earliest_waiting(tx: Transaction) -> list[tuple[str, datetime]]:
-    """For each subscription with waiting deliveries, when the first is due."""
-    return tx.query(_EARLIEST_WAITING)
-
-
-def sending(tx: Transaction) -> list[tuple[str, str, str | None]]:
-    """The subscription, id and stream of each delivery that some node is sending."""
-    return tx.query(_SENDING)
+def open_by_subscription(tx: Transaction) -> list[tuple[str, datetime | None, str, str | None]]:
+    """Each row has a subscription, and either when its first waiting delivery is due, or the id and stream
+    of one that some node is sending."""
+    return tx.query(_OPEN)
 
 
 def next_waiting(tx: Transaction, lanes: Sequence[tuple[str, datetime, int]]) -> list[Delivery]:

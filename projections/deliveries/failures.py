@@ -8,16 +8,15 @@ from domain.deliveries.delivery import Delivery
 from eventlog.ids import first_id_at
 from eventlog.reader import Reader
 from eventlog.transaction import Transaction
+from projections.deliveries.deliveries import sharing_time_with
 
 REPORTED_FOR = timedelta(days=7)
 
 # Walks the ref or incident `stream` from its newest event back to the version `first`, or to a success.
-_LAST_SUCCESS = """
+_LAST_SUCCESS = f"""
     FROM stored_events later WHERE originator_id = stream AND originator_version > first AND EXISTS (
         SELECT FROM (
-            SELECT * FROM deliveries
-            WHERE id >= (left(later.event_id::text, 14) || '0000-0000-000000000000')::uuid
-              AND id <= (left(later.event_id::text, 14) || 'ffff-ffff-ffffffffffff')::uuid OFFSET 0
+            SELECT * FROM deliveries WHERE {sharing_time_with("later.event_id")} OFFSET 0
         ) d WHERE d.event_id = later.event_id AND subscription_id = subscription AND state = 'succeeded'
         OFFSET 0
     ) ORDER BY originator_version DESC LIMIT 1
@@ -40,9 +39,9 @@ _UNATTENDED = f"""
                 ORDER BY subscription_id DESC, state DESC, position DESC LIMIT 1
             ) latest WHERE subscription_id = s.id AND state = 'succeeded' OFFSET 0
         ) success ON true, LATERAL (
-            SELECT event_id, position, doc ->> 'event_type' AS topic FROM deliveries
+            SELECT event_id, position, doc ->> 'type' AS topic FROM deliveries
             WHERE subscription_id = s.id AND state = 'failed' AND event_id < $3::uuid
-              AND (doc ->> 'last_event_id') COLLATE "C" > greatest($2 COLLATE "C", s.doc ->> 'dismissed')
+              AND (doc ->> 'last') COLLATE "C" > greatest($2 COLLATE "C", s.doc ->> 'dismissed')
             OFFSET 0
         ) d LEFT JOIN LATERAL (
             SELECT originator_id AS stream, originator_version AS version FROM stored_events
@@ -78,7 +77,7 @@ _FIRST_FAILED = """
     ) ORDER BY event_id LIMIT 1
 """
 _TYPES_OWED = """
-    SELECT DISTINCT doc ->> 'event_type' FROM deliveries
+    SELECT DISTINCT doc ->> 'type' FROM deliveries
     WHERE subscription_id = $1::uuid AND state IN ('failed', 'retryable') AND position >= $2
 """
 _OWED = """

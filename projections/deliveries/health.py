@@ -13,12 +13,12 @@ from projections.deliveries.failures import unattended
 _CONCERNED = """
     WITH RECURSIVE failed AS (
         (SELECT subscription_id FROM deliveries WHERE state = 'failed' AND $1::uuid[] IS NULL
-         ORDER BY subscription_id, (doc ->> 'last_event_id') COLLATE "C" LIMIT 1)
+         ORDER BY subscription_id, (doc ->> 'last') COLLATE "C" LIMIT 1)
         UNION ALL
         SELECT next.* FROM failed, LATERAL (
             SELECT subscription_id FROM deliveries
             WHERE state = 'failed' AND subscription_id > failed.subscription_id
-            ORDER BY subscription_id, (doc ->> 'last_event_id') COLLATE "C" LIMIT 1
+            ORDER BY subscription_id, (doc ->> 'last') COLLATE "C" LIMIT 1
         ) next
     ), open AS (
         SELECT subscription_id FROM deliveries WHERE next_attempt_at IS NOT NULL
@@ -44,7 +44,7 @@ _LANES = f"""
     FROM ({_CONCERNED}) concerned, LATERAL (
         SELECT * FROM subscriptions WHERE id = subscription_id AND NOT deleted OFFSET 0
     ) s, LATERAL (
-        SELECT min((doc ->> 'created_at')::timestamptz) AS at
+        SELECT min((doc ->> 'at')::timestamptz) AS at
         FROM unnest(ARRAY['pending', 'sending', 'retryable']) AS wanted, LATERAL (
             SELECT * FROM deliveries WHERE (subscription_id, state) >= (s.id, wanted)
             ORDER BY subscription_id, state, position LIMIT 1

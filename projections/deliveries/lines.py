@@ -51,7 +51,7 @@ _OPEN = """
         WHERE subscription_id = $1::uuid AND state = wanted AND position > $2 ORDER BY position LIMIT $3
     ) open ORDER BY position LIMIT $3
 """
-_STREAMS_OF = "SELECT event_id::text, originator_id::text FROM stored_events WHERE event_id = ANY($1::uuid[])"
+STREAMS_OF = "SELECT event_id::text, originator_id::text FROM stored_events WHERE event_id = ANY($1::uuid[])"
 
 
 class Line(NamedTuple):
@@ -74,7 +74,7 @@ def open_after(tx: Transaction, subscription_id: str, position: int, limit: int)
 
 
 def streams_of(tx: Transaction, event_ids: Collection[str]) -> dict[str, str]:
-    return dict(tx.query(_STREAMS_OF, list(event_ids)))
+    return dict(tx.query(STREAMS_OF, list(event_ids)))
 
 
 def ends(tx: Transaction, lines: Collection[Line]) -> dict[Line, Ends]:

@@ -12,15 +12,9 @@ from domain.deliveries.subscription import (
     SubscriptionSpec,
 )
 from eventlog.reader import Reader
-from eventlog.recorder import IN_TYPE_INDEX
+from projections.directory import LAST_OF_TYPES
 
 _TOPICS = [SubscriptionCreated.topic, SubscriptionChanged.topic, SubscriptionDeleted.topic]
-_LAST_CHANGE = f"""
-    SELECT event_id::text FROM unnest($1::text[]) AS wanted, LATERAL (
-        SELECT event_id, notification_id FROM stored_events WHERE topic = wanted AND {IN_TYPE_INDEX}
-        ORDER BY topic DESC, notification_id DESC LIMIT 1
-    ) latest ORDER BY notification_id DESC LIMIT 1
-"""
 
 
 class Versions(NamedTuple):
@@ -56,7 +50,7 @@ class Roster:
         self._all: list[Versions] = []
 
     async def current(self) -> list[Versions]:
-        last_change = await self._reader.query(_LAST_CHANGE, _TOPICS)
+        last_change = await self._reader.query(LAST_OF_TYPES, _TOPICS)
         if last_change != self._last_change:
             self._all, self._last_change = list(await self._read()), last_change
         return self._all

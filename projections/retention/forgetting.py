@@ -18,6 +18,7 @@ from eventlog.mapper import EventMapper, Record
 from eventlog.recorder import SELECT_RECORDS
 from eventlog.transaction import Transaction
 from eventlog.views import Catalogue, Rows
+from projections.audit.events import FIRST_SINCE
 from projections.audit.keys import TAG_NAMES
 from projections.repositories.receipts import UNWATCHED
 
@@ -86,7 +87,7 @@ _NOT_UNWATCHED = """
 """
 _UNWATCHED_BEFORE = f"""{SELECT_RECORDS}
     WHERE topic = '{WebhookReceived.topic}' AND repo_id IS NULL AND notification_id < coalesce(
-        (SELECT notification_id FROM stored_events WHERE event_id >= $1::uuid ORDER BY event_id LIMIT 1), 1e18
+        ({FIRST_SINCE}), 1e18
     )::bigint
 """
 _OF_STORIES = f"{SELECT_RECORDS} WHERE correlation_id = ANY($1::uuid[]) AND topic || '' = ANY($2::text[])"

@@ -22,10 +22,10 @@ from domain.repositories.forge_event import ForgeEvent
 from domain.repositories.moves import RefMoved
 from domain.repositories.receipt import Receipt
 from domain.retention.finished import inbox_needs, is_between, is_finished, subscription_needs, window_needs
+from projections.deliveries.lines import STREAMS_OF
 from projections.retention.survey import Head, Survey, Unit
 
 _INCIDENTS_AT_ONCE = 20  # each may be a megabyte
-_STREAMS_OF = "SELECT event_id::text, originator_id::text FROM stored_events WHERE event_id = ANY($1::uuid[])"
 _EVENTS_BY = """
     SELECT event_id::text, wanted::text FROM unnest($1::uuid[]) AS wanted, LATERAL (
         SELECT event_id, topic FROM stored_events WHERE {} = wanted OFFSET 0
@@ -46,7 +46,7 @@ def _deliveries(survey: Survey, heads: Sequence[Head]) -> Iterator[Unit]:
     """A success stays while an earlier event of its ref is owed, which `recover` must see as overtaken."""
     found = survey.load(Delivery, (head.stream for head in heads)).values()
     own = [each for each in found if not each.event_type.startswith("incident.")]
-    streams = dict(survey.query(_STREAMS_OF, list({each.event_id for each in own})))
+    streams = dict(survey.query(STREAMS_OF, list({each.event_id for each in own})))
     for delivery in sorted(own, key=lambda each: each.position):
         line = delivery.subscription_id, streams.get(delivery.event_id, "")
         if _has_ended(survey, delivery) and not (delivery.state == "succeeded" and line in survey.owed):
