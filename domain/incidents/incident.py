@@ -20,6 +20,7 @@ from domain.incidents.settings import UNLISTED_RANK, Labels
 from domain.incidents.situation import Acknowledgement, Announced, OwedDiagnosis, Situation
 from domain.incidents.tracked import Debut, Tracked, prominence, track
 
+SUMMARY_SEARCHED = 200  # characters
 _FORMAT_1_BACKLOG = 4  # part of what old logs mean: never change it
 
 State = Literal["firing", "stale", "resolved", "lapsed"]
@@ -135,7 +136,7 @@ class Incident(Aggregate):
     def words(self) -> str:
         """What a search goes by besides."""
         details = (alert.detail for alert in self.alerts.values() if alert.detail)
-        summaries = (detail.annotations.get("summary", "")[:200] for detail in details)
+        summaries = (detail.annotations.get("summary", "")[:SUMMARY_SEARCHED] for detail in details)
         causes = (each.root_cause for each in (self.explained, self.diagnosis) if each)
         return "\n".join(dict.fromkeys((*summaries, *causes)))
 

@@ -26,9 +26,10 @@ from processors.runner import Runner
 from projections.incidents.holdings import ALERTS
 from projections.incidents.incidents import INCIDENTS
 from projections.incidents.notifications import INBOXES, NOTIFICATIONS
+from projections.incidents.search import INCIDENT_TERMS
 from projections.repositories.changes import changes_between
 
-VIEWS: list[View] = [INCIDENTS, ALERTS, NOTIFICATIONS, INBOXES]
+VIEWS: list[View] = [INCIDENTS, INCIDENT_TERMS, ALERTS, NOTIFICATIONS, INBOXES]
 
 
 def on_call(core: Core) -> Live[OnCallSettings]:

@@ -15,6 +15,7 @@ from domain.incidents.matchers import Matcher, parse_matchers
 from domain.incidents.settings import Labels
 from eventlog.reader import Reader
 from eventlog.views import Snapshots
+from projections.incidents.search import candidates
 from projections.paging import Page, Paging, cut, where
 
 HISTORY_SHOWN = 100
@@ -52,7 +53,7 @@ INCIDENTS = Snapshots(
     CREATE INDEX ON incidents (node) WHERE node IS NOT NULL;
     CREATE INDEX ON incidents (follow_up_at) WHERE follow_up_at IS NOT NULL
     """,
-    version=2,
+    version=3,
 )
 
 _decode_lines = msgspec.json.Decoder(Labels).decode_lines
@@ -73,7 +74,10 @@ class IncidentQuery(Paging, frozen=True, kw_only=True):
 async def list_incidents(reader: Reader, query: IncidentQuery, stale_seconds: float) -> Page[Incident]:
     """The matchers must all hold for one of an incident's alerts."""
     matchers = parse_matchers(query.matcher, "matcher")
-    conditions, args = where(_filters(query, matchers, stale_seconds))
+    words = (query.q or "").split()
+    labels = [(each.name, each.value) for each in matchers if each.operator == "=" and each.value]
+    among = {"id = ANY({}::uuid[])": await candidates(reader, words, labels)}
+    conditions, args = where(among | _filters(query, words, labels, stale_seconds))
     column, paging = "position", Paging(cursor=query.cursor, limit=query.limit, order=query.order)
     if query.sort == "severity":
         column, paging = "urgency", msgspec.structs.replace(paging, order="asc")
@@ -96,13 +100,11 @@ async def list_incidents(reader: Reader, query: IncidentQuery, stale_seconds: fl
     return Page([incidents[id] for _, id in page.items if id in incidents], page.next)
 
 
-def _filters(query: IncidentQuery, matchers: Sequence[Matcher], stale_seconds: float) -> dict[str, Any]:
+def _filters(
+    query: IncidentQuery, words: Sequence[str], labels: Sequence[tuple[str, str]], stale_seconds: float
+) -> dict[str, Any]:
     stale_before = datetime.now(UTC) - timedelta(seconds=stale_seconds)
-    pairs = [
-        msgspec.json.encode({m.name: m.value}).decode()[1:-1]
-        for m in matchers
-        if m.operator == "=" and m.value
-    ]
+    pairs = [msgspec.json.encode({name: value}).decode()[1:-1] for name, value in labels]
     return {
         "state = {}": "firing" if query.state in ("stale", "open") else query.state,
         "heard_at > {}": stale_before if query.state == "firing" else None,
@@ -111,7 +113,7 @@ def _filters(query: IncidentQuery, matchers: Sequence[Matcher], stale_seconds: f
         "is_acknowledged = {}": query.acknowledged,
         "silenced = {}": query.silenced,
         "label_lines LIKE ALL({}::text[])": list(map(_containing, pairs)) or None,
-        "label_lines || words ILIKE ALL({}::text[])": list(map(_containing, (query.q or "").split())) or None,
+        "label_lines || words ILIKE ALL({}::text[])": list(map(_containing, words)) or None,
     }
 
 

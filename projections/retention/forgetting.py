@@ -50,6 +50,10 @@ _ALERT_NAMES = """
     DELETE FROM alert_names USING unnest($1::text[], $2::uuid[], $3::int[]) AS gone (k, incident)
     WHERE name = k AND incident_id = incident
 """
+_INCIDENT_TERMS = """
+    DELETE FROM incident_terms USING unnest($1::bigint[], $2::uuid[], $3::text[], $4::int[]) AS gone (at)
+    WHERE position = at
+"""
 _TAG_NAMES = """
     DELETE FROM tag_names USING unnest($1::text[], $2::uuid[], $3::int[]) AS gone (k, story)
     WHERE name = k AND correlation_id = story
@@ -131,6 +135,7 @@ FORGETTING: dict[str, Forget | None] = {
     "alert_names": partial(_run, _ALERT_NAMES),
     "alerts": partial(_run, _ALERTS),
     "deletions": partial(_run, _DELETIONS),
+    "incident_terms": partial(_run, _INCIDENT_TERMS),
     "outcomes": _outcomes,
     "paces": None,  # the delivery that a row comes from stays
     "revisions": partial(_run, _REVISIONS),

@@ -163,6 +163,8 @@ def test_the_critical_incident_of_one_service_is_found_among_300(serve):
         {"severity": "PAGE"},
         {"q": "Checkouts shop"},
         {"q": "%"},
+        {"q": "ECKOU hop-1 undetermined"},
+        {"q": "TomcatDown", "matcher": "service=shop"},
     ):
         assert found(**query) == ["shop"], query
     assert found(matcher=['team!=""', 'severity="Page"']) == []  # no one alert has both

@@ -10,6 +10,7 @@ _TABLES = {
     "stored_events": "notification_id > %(start)s",
     "deliveries": "true",
     "incidents": "true",
+    "incident_terms": "true",
     "notifications": "true",
     "receipts": "true",
     "branches": "true",
