@@ -1,6 +1,6 @@
-"""Mails: their state, and sending failed ones again."""
+"""Mails: their state, and what can be done about failed ones."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from datetime import datetime
 from functools import partial
 from typing import Literal
@@ -8,10 +8,11 @@ from typing import Literal
 from msgspec import Struct
 
 from api.context import Context
+from api.deliveries.deliveries import Dismissed
 from api.operations import operation
 from domain.incidents.facts import MailKind
 from domain.incidents.notifications.facts import MailState
-from domain.incidents.notifications.failure import Failure
+from domain.incidents.notifications.meanings import mail_advice
 from domain.incidents.notifications.notification import MailAttempt, Notification, Recipient
 from eventlog.reader import Reader
 from processors.commands.incidents import resending
@@ -20,7 +21,7 @@ from projections.incidents.notifications import NotificationQuery, list_notifica
 from projections.incidents.superseded import superseded_ids
 from projections.paging import Page, one
 
-_RESEND_AT_ONCE = 200
+_AT_ONCE = 200
 
 
 class NotificationView(Struct):
@@ -36,15 +37,16 @@ class NotificationView(Struct):
     next_attempt_at: datetime | None
     recipients: list[Recipient]
     attempts: list[MailAttempt]
-    advice: str | None  # the step at which it fails, and the setting that cures that
+    advice: str | None  # why it fails, and the setting that cures that
     superseded: bool  # it failed, and to resend it would mislead
+    dismissed: bool  # it failed, and the status no longer reports it
     held: bool  # for the next digest
     digest_id: str | None
     members: tuple[str, ...]
 
 
 class Resend(Struct, frozen=True, forbid_unknown_fields=True):
-    since: Moment
+    since: Moment | None = None  # left out, all that was not dismissed
 
 
 class Resent(Struct):
@@ -75,18 +77,31 @@ class Notifications:
 
     @operation("POST", "/api/notifications/resend", 202, role="operate")
     async def resend_since(self, actor: str, body: Resend) -> Resent:
-        """Try again every mail that has failed since a time, oldest first."""
-        total, cursor = Resent(), None
-        while True:
-            query = NotificationQuery(state="failed", cursor=cursor, limit=_RESEND_AT_ONCE)
-            page = await list_notifications(self._context.reader, query, body.since)
-            done = await self._context.writer.submit(
-                partial(resending.resend_each, ids=[mail.id for mail in page.items]), actor
-            )
+        """Try again the mails that have failed, oldest first."""
+        total = Resent()
+        async for ids in self._failed_since(body.since):
+            done = await self._context.writer.submit(partial(resending.resend_each, ids=ids), actor)
             total.resent += sum(done)
             total.superseded += len(done) - sum(done)
+        return total
+
+    @operation("POST", "/api/notifications/dismiss", role="operate")
+    async def dismiss(self, actor: str) -> Dismissed:
+        """Stop reporting the mails that have failed so far. They can still be resent."""
+        count = 0
+        async for ids in self._failed_since(None):
+            count += await self._context.writer.submit(partial(resending.dismiss_each, ids=ids), actor)
+        return Dismissed(count)
+
+    async def _failed_since(self, since: datetime | None) -> AsyncIterator[Sequence[str]]:
+        """As many ids at a time as one transaction takes. With no time, those that are not dismissed."""
+        cursor = None
+        while True:
+            query = NotificationQuery(state="failed", cursor=cursor, limit=_AT_ONCE)
+            page = await list_notifications(self._context.reader, query, since)
+            yield [mail.id for mail in page.items if since or not mail.dismissed]
             if (cursor := page.next) is None:
-                return total
+                return
 
 
 async def notification_views(reader: Reader, mails: Sequence[Notification]) -> list[NotificationView]:
@@ -96,11 +111,6 @@ async def notification_views(reader: Reader, mails: Sequence[Notification]) -> l
 
 def _view(mail: Notification, superseded: bool) -> NotificationView:
     content = mail.content
-    failures = (
-        Failure(each.error_code, each.smtp_code, each.smtp_step)
-        for each in mail.recipients
-        if each.error_code
-    )
     return NotificationView(
         id=mail.id,
         incident_id=mail.incident_id,
@@ -112,8 +122,9 @@ def _view(mail: Notification, superseded: bool) -> NotificationView:
         next_attempt_at=mail.due_at,
         recipients=list(mail.recipients),
         attempts=list(mail.attempts),
-        advice=next((failure.advice for failure in failures), None),
+        advice=next(filter(None, map(mail_advice, mail.recipients)), None),
         superseded=superseded,
+        dismissed=mail.dismissed,
         held=mail.held_for is not None,
         digest_id=mail.digest_id,
         members=mail.members,

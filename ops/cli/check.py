@@ -81,6 +81,7 @@ def _try_alertmanagers(settings: "Settings", secrets: Secrets) -> None:
 
 def _send_test(settings: "Settings", secrets: Secrets, to: Sequence[str]) -> None:
     from domain.incidents.notifications.content import Report
+    from domain.incidents.notifications.meanings import advice_on
     from domain.incidents.notifications.smtp_settings import mail_address
     from processors.incidents.notifications.message import compose
     from processors.incidents.notifications.relay import Relay
@@ -104,6 +105,6 @@ def _send_test(settings: "Settings", secrets: Secrets, to: Sequence[str]) -> Non
     failures = asyncio.run(send())
     for recipient in recipients:
         failure = failures.get(recipient)
-        print(f"{recipient}: {f'not sent ({failure}): {failure.advice}' if failure else 'sent'}")
+        print(f"{recipient}: {f'not sent ({failure}): {advice_on(failure)}' if failure else 'sent'}")
     if failures:
         raise typer.Exit(1)

@@ -55,7 +55,7 @@ def summarise(
 def _outcomes(events: Sequence[LoggedEvent], subjects: Subjects, held: bool) -> Iterator[Sent | NotSent]:
     """A line for each delivery and mail as it stands now, and for each step at which the story stopped."""
     stopped, seen = dead_ends(events), set()
-    expired = {event.id for event in events if event.type == "notification.expired"}
+    last = {each.aggregate_id: each.type for each in events if each.type != "notification.dismissed"}
     for event in events:
         id, about = event.aggregate_id, subjects.about(event)
         if reason := stopped.get(event.id):
@@ -66,7 +66,7 @@ def _outcomes(events: Sequence[LoggedEvent], subjects: Subjects, held: bool) -> 
             to = subjects.subscriptions.get(delivery.subscription_id, Subscription(delivery.subscription_id))
             yield fate(delivery, to, about, held=held)
         elif mail := subjects.mails.get(id):
-            yield from mail_fates(mail, about, expired=mail.last_event_id in expired, held=held)
+            yield from mail_fates(mail, about, expired=last.get(id) == "notification.expired", held=held)
         seen.add(id)
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from domain.incidents.notifications.failure import Failure
+from domain.incidents.notifications.meanings import advice_on
 
 _NAME_LENGTH = 160
 _STANDS_FOR = {
@@ -128,10 +129,12 @@ def _of_mail(topic: str, data: dict[str, Any]) -> str | None:
         case "notification.attempt.finished":
             failures = {address: Failure(**failure) for address, failure in data["failures"].items()}
             refusals = [f"{address}: {failure}" for address, failure in failures.items()]
-            advice = dict.fromkeys(filter(None, (failure.advice for failure in failures.values())))
+            advice = dict.fromkeys(map(advice_on, failures.values()))
             return "; ".join(
                 (f"Mail attempt {data['number']} ended as {data['outcome']}", *refusals, *advice)
             )
+        case "notification.dismissed":
+            return "The failed mail was dismissed"
         case "notification.expired":
             return "The mail was given up: notifications.max_age_seconds had passed"
     return None

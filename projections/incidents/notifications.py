@@ -20,6 +20,7 @@ NOTIFICATIONS = Snapshots(
         "node": "text",
         "ended_at": "timestamptz",
         "held_for": "uuid",
+        "dismissed": "boolean",
     },
     """
     CREATE INDEX ON notifications (position);
@@ -29,7 +30,7 @@ NOTIFICATIONS = Snapshots(
     CREATE INDEX ON notifications (node) WHERE node IS NOT NULL;
     CREATE INDEX ON notifications (held_for, position) WHERE held_for IS NOT NULL
     """,
-    version=2,
+    version=3,
 )
 
 INBOXES = Snapshots(

@@ -20,12 +20,13 @@ _LATER = """
 """
 # A mail can only be superseded by a later one or by a lapse, and in a relay's outage most have neither.
 _FAILED = """
-    SELECT n.id::text, i.state = 'lapsed'
+    SELECT count(*), array_agg(n.id::text ORDER BY n.position) FILTER (
+        WHERE i.state = 'lapsed'
         OR EXISTS (SELECT FROM notifications WHERE incident_id = i.id AND position > n.position)
         OR (i.closed_at IS NOT NULL
             AND EXISTS (SELECT FROM incidents WHERE key = i.key AND position > i.position))
-    FROM notifications n JOIN incidents i ON i.id = n.incident_id
-    WHERE n.state = 'failed' AND n.ended_at > $1 ORDER BY n.position
+    ) FROM notifications n JOIN incidents i ON i.id = n.incident_id
+    WHERE n.state = 'failed' AND n.ended_at > $1 AND NOT n.dismissed
 """
 
 
@@ -47,14 +48,13 @@ async def superseded_ids(reader: Reader, mails: Iterable[Notification]) -> set[s
 
 
 async def count_failed(reader: Reader, since: datetime) -> int:
-    """The incidents' mails that have failed since then, and are neither resent nor superseded."""
-    rows = await reader.query(_FAILED, since)
-    count, suspects = len(rows), [id for id, suspect in rows if suspect][:_MOST_JUDGED]
-    for start in range(0, len(suspects), _AT_ONCE):
+    """The incidents' mails that have failed since then, and are not resent, superseded or dismissed."""
+    [(count, suspects)] = await reader.query(_FAILED, since)
+    for start in range(0, min(len(suspects or ()), _MOST_JUDGED), _AT_ONCE):
         count -= len(
             await superseded_ids(reader, await reader.load(Notification, suspects[start : start + _AT_ONCE]))
         )
-    return count
+    return int(count)
 
 
 async def _superseded(reader: Reader, mails: Sequence[Notification]) -> set[str]:

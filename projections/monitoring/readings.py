@@ -47,7 +47,7 @@ class Readings(Struct):
     unreadable_remotes: list[UnreadableRemote]
     open_incidents: int  # firing or stale
     stale_incidents: int
-    failed_mails: int  # in the last 7 days, and neither resent nor superseded
+    failed_mails: int  # in the last 7 days, and not resent, superseded or dismissed
     relay: RetriedRelay | None
     mail_failing: bool  # the relay is being retried, or one of those is newer than every mail that was sent
     heartbeats: list[HeartbeatState]

@@ -87,10 +87,10 @@ def _of_sending(readings: Readings) -> Iterator[Concern]:
 def _of_mail(readings: Readings) -> Iterator[Concern]:
     if relay := readings.relay:
         error = f"{relay.error_code} {relay.smtp_code or ''}".rstrip()
-        detail = f"is being retried after {error}, with {_count(relay.waiting, 'mail')} waiting"
+        detail = f"is being retried after {error}, with {counted(relay.waiting, 'mail')} waiting"
         yield Concern("retried_relay", True, "The mail relay", detail, relay.advice)
     if failed := readings.failed_mails:
-        cure = "mend the relay or the address, then resend"
+        cure = "mend the relay and resend them, or mend the address and dismiss them"
         yield Concern(
             "failed_mails",
             True,

@@ -43,7 +43,7 @@ def test_status_follows_a_consumer_down_and_up_again(serve, consumers):
     assert service.get("/api/status")["failing_subscriptions"] == []
 
 
-def test_mail_is_failing_until_a_later_one_is_sent(serve):
+def test_a_failed_mail_is_failing_until_a_later_one_takes_its_place(serve):
     def check():
         alerts.settled(service)
         return hookledger("status", "--check", "--data-dir", service.data_dir).returncode

@@ -139,3 +139,27 @@ def test_the_status_and_the_log_say_where_the_live_log_begins(service, consumer,
     assert begins in browser.open("/console/log").text
     for url, page in browser.crawl().items():
         assert page.status == 200, url
+
+
+def test_a_mail_to_a_wrong_address_needs_attention_until_it_is_dismissed(serve):
+    with Mailbox() as mailbox:
+        mailbox.always("rcpt oncall@example.com", "550 no such user")
+        service = serve(alerts.mail_settings(mailbox))
+        alerts.post(service, alerts.firing())
+        [incident] = alerts.settled(service)
+        assert failing(service) == ["failed_mails"]
+
+        browser = Browser(service)
+        browser.open("/console/mails")
+        assert "1 mail dismissed" in browser.press("Dismiss the failures").text
+        assert "Dismiss the failures" not in browser.page.buttons and failing(service) == []
+        [mail] = service.items("/api/notifications", state="failed")
+        terminal = Terminal(service.data_dir)
+        assert mail["dismissed"] and "The failed mail was dismissed" in terminal("trace", incident["id"])
+
+        assert service.call("POST", "/api/notifications/resend")["resent"] == 0
+        service.call("POST", f"/api/notifications/{mail['id']}/resend")
+        alerts.settled(service)
+        assert failing(service) == ["failed_mails"]
+    assert "Dismissed 1 failed mail" in terminal("dismiss-mails")
+    assert "dismissed" in terminal("notifications") and failing(service) == []

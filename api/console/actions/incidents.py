@@ -1,18 +1,17 @@
 """What can be done about incidents and their mails."""
 
-from datetime import UTC, datetime
-
 from api.console.fields import Field, Form, Group
 from api.console.notices import Done, done
 from api.console.site import action
 from api.console.visit import Visit
 from api.incidents.incidents import Ack, Incidents
 from api.incidents.notifications import Notifications, Resend
+from domain.words import counted
 
 PATH = "/console/incidents"
 MAILS = "/console/mails"
 
-_SINCE = Field("since", "Failed since (UTC)", "Empty takes all of them.", kind="moment")
+_SINCE = Field("since", "Failed since (UTC)", "Empty takes all that were not dismissed.", kind="moment")
 RESEND = Form("Resend mails", "Resend all that failed", "mails", MAILS, [Group([_SINCE])])
 _NOTE = Field("note", "Note", "Optional. For the others on call.")
 ACKNOWLEDGE = Form("Acknowledge the incident", "Acknowledge", "incidents", PATH + "/{id}", [Group([_NOTE])])
@@ -46,9 +45,14 @@ class IncidentActions:
 
     @action(MAILS + "/resend", role="operate", form=RESEND)
     async def resend_since(self, visit: Visit) -> Done:
-        since = _SINCE.value_of(visit.typed.texts["since"]) or datetime.fromtimestamp(0, UTC)
+        since = _SINCE.value_of(visit.typed.texts["since"])
         result = await self._notifications.resend_since(visit.actor, Resend(since))
-        text = f"{result.resent:,} mail{'s' * (result.resent != 1)} queued again."
+        text = f"{counted(result.resent, 'mail')} queued again."
         if result.superseded:
             text += f" {result.superseded:,} left out, where a later mail has taken its place."
         return done(MAILS, text)
+
+    @action(MAILS + "/dismiss", role="operate")
+    async def dismiss(self, visit: Visit) -> Done:
+        count = (await self._notifications.dismiss(visit.actor)).dismissed
+        return done(MAILS, f"{counted(count, 'mail')} dismissed. What failed can still be resent.")

@@ -106,3 +106,9 @@ class NotificationResent(Fact, frozen=True):
 
     waits_its_turn: bool = False  # an earlier mail about the alert is still pending
     held_until: datetime | None = None
+
+
+class NotificationDismissed(Fact, frozen=True):
+    """It stays failed, and the status no longer reports it."""
+
+    topic = "notification.dismissed"

@@ -16,8 +16,11 @@ _BY_CODE: dict[ErrorCode, str] = {
 
 
 def mail_advice(outcome: MailAttempt | Recipient) -> str | None:
-    """By the step that failed, or by the code alone where the step is not known."""
     if outcome.error_code is None:
         return None
-    failure = Failure(outcome.error_code, outcome.smtp_code, outcome.smtp_step)
-    return failure.advice or _BY_CODE[outcome.error_code]
+    return advice_on(Failure(outcome.error_code, outcome.smtp_code, outcome.smtp_step))
+
+
+def advice_on(failure: Failure) -> str:
+    """By the step that failed, or by the code alone where the step is not known."""
+    return failure.advice or _BY_CODE[failure.error_code]

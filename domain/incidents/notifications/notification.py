@@ -19,6 +19,7 @@ from domain.incidents.notifications.facts import (
     DigestReserved,
     MailAttemptStarted,
     MailAttemptWithdrawn,
+    NotificationDismissed,
     NotificationQueued,
     NotificationReleased,
     NotificationResent,
@@ -62,6 +63,7 @@ class Notification(Aggregate):
         MailAttemptFinished,
         NotificationExpired,
         NotificationResent,
+        NotificationDismissed,
         NotificationRevised,
         NotificationQueued,
         NotificationReleased,
@@ -84,6 +86,7 @@ class Notification(Aggregate):
     due_at: datetime | None = None
     node: str | None = None
     ended_at: datetime | None = None
+    dismissed: bool = False
 
     @property
     def incident_id(self) -> str | None:
@@ -202,9 +205,11 @@ class Notification(Aggregate):
                     self._end(fact.state, now)
             case NotificationExpired():
                 self._end("failed", now)
+            case NotificationDismissed():
+                self.dismissed = True
             case NotificationResent():
                 self._move("failed", "pending")
-                self.state, self.ended_at = "pending", None
+                self.state, self.ended_at, self.dismissed = "pending", None, False
                 self.due_at = None if fact.waits_its_turn or fact.held_until else now
                 self.held_for = inbox_id(self.recipients[0].address) if fact.held_until else None
                 self.digest_id = None

@@ -129,6 +129,13 @@ def resend(
         out.say(f"Left out {done['superseded']}, whose place a later mail has taken.")
 
 
+def dismiss_mails(api: Api, out: Output) -> None:
+    """Stop reporting the mails that have failed so far. They can still be resent."""
+    done = api.call("POST", f"{NOTIFICATIONS}/dismiss")
+    out.data(done)
+    out.say(f"Dismissed {count(done['dismissed'], 'failed mail')}.")
+
+
 def _show_mails(out: Output, mails: list[Json]) -> None:
     columns = ("id", "created_at", "kind", "state")
     rows = (
@@ -146,6 +153,8 @@ def _show_mails(out: Output, mails: list[Json]) -> None:
 def _remark(mail: Json) -> str | None:
     if mail["superseded"]:
         return "superseded"
+    if mail["dismissed"]:
+        return "dismissed"
     if mail["held"]:
         return "waits for a digest"
     return mail["advice"] or (f"in the digest {mail['digest_id']}" if mail["digest_id"] else None)
@@ -156,4 +165,4 @@ def _recipient(recipient: Json) -> str:
     return str(recipient["address"]) + (f" ({error})" if error and recipient["state"] != "sent" else "")
 
 
-COMMANDS = (incidents, ack, close, notifications, resend)
+COMMANDS = (incidents, ack, close, notifications, resend, dismiss_mails)

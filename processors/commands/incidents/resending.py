@@ -1,11 +1,11 @@
-"""Tries failed mails again."""
+"""Tries failed mails again, or gives them up."""
 
 from collections.abc import Sequence
 
 from domain.errors import Conflict
 from domain.incidents.facts import MailReopened
 from domain.incidents.incident import Incident
-from domain.incidents.notifications.facts import NotificationResent
+from domain.incidents.notifications.facts import NotificationDismissed, NotificationResent
 from domain.incidents.notifications.inbox import Inbox, inbox_id
 from domain.incidents.notifications.mailing import is_superseded
 from domain.incidents.notifications.notification import Notification
@@ -52,3 +52,11 @@ def resend_unless_superseded(
         waits = first is None or first.id != mail.id or waits_for_last_outage(tx, incident, mail)
         tx.record(mail, NotificationResent(waits_its_turn=waits), reopened)
     return True
+
+
+def dismiss_each(tx: Transaction, ids: Sequence[str]) -> int:
+    """How many incidents' mails it dismissed. A digest stands for mails that are dismissed by themselves."""
+    mails = [mail for mail in tx.load(Notification, ids) if mail.state == "failed" and not mail.dismissed]
+    for mail in mails:
+        tx.record(mail, NotificationDismissed(), mail)
+    return sum(mail.incident_id is not None for mail in mails)
