@@ -55,8 +55,9 @@ def _deliveries(survey: Survey, heads: Sequence[Head]) -> Iterator[Unit]:
             survey.owed.add(line)
 
 
-def _has_ended(survey: Survey, delivery: Delivery) -> bool:
-    return is_finished(delivery, survey.cutoff) and not survey.sets_pace(delivery.subscription_id, delivery)
+def _has_ended(survey: Survey, work: Delivery | Notification) -> bool:
+    paces = isinstance(work, Delivery) and survey.sets_pace(work.subscription_id, work)
+    return is_finished(work, survey.cutoff) and not paces and not survey.may_be_reported(work)
 
 
 def _refs(survey: Survey, heads: Sequence[Head]) -> Iterator[Unit]:
@@ -90,7 +91,7 @@ def _digest_mails(survey: Survey, heads: Sequence[Head]) -> Iterator[Unit]:
     for head in heads:
         if head.topic == DigestReserved.topic:
             found = survey.load(Notification, [head.stream]).values()
-            yield from (Unit([digest]) for digest in found if is_finished(digest, survey.cutoff))
+            yield from (Unit([digest]) for digest in found if _has_ended(survey, digest))
 
 
 def _incidents(survey: Survey, heads: Sequence[Head]) -> Iterator[Unit]:
@@ -113,7 +114,7 @@ def _with_its_news(survey: Survey, incident: Incident, delivery_ids: Sequence[st
     mails = survey.load(Notification, (id for (id,) in survey.query(_MAILS_OF, [incident.id]))).values()
     ended = (
         all(_has_ended(survey, each) for each in deliveries)
-        and all(is_finished(each, survey.cutoff) for each in mails)
+        and all(_has_ended(survey, each) for each in mails)
         and not survey.load(Delivery, (each.carrier for each in deliveries if each.carrier))
         and not survey.load(Notification, (each.digest_id for each in mails if each.digest_id))
     )

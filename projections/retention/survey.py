@@ -2,23 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from domain.aggregate import A, Aggregate, Event
+from domain.deliveries.delivery import Delivery
+from domain.incidents.notifications.notification import Notification
 from domain.retention.positions import Bitmap
 from eventlog.ids import first_id_at
 from eventlog.recorder import LogRecorder
 from eventlog.session import Session
 from eventlog.views import Catalogue
+from projections.deliveries.deliveries import sharing_time_with
+from projections.deliveries.failures import REPORTED_FOR
 
-# A delivery's id begins with the millisecond of its event. Each such range is read once.
-_DELIVERIES = """
+# The deliveries of one millisecond's events are read once.
+_DELIVERIES = f"""
     SELECT event_id::text, id::text, position FROM unnest($1::text[]) AS prefix, LATERAL (
-        SELECT event_id, id, position FROM deliveries WHERE id >= (prefix || '0000-0000-000000000000')::uuid
-          AND id <= (prefix || 'ffff-ffff-ffffffffffff')::uuid OFFSET 0
+        SELECT event_id, id, position FROM deliveries WHERE {sharing_time_with("prefix")} OFFSET 0
     ) d
 """
+_DISMISSALS = "SELECT id::text, coalesce(doc ->> 'dismissed', '') FROM subscriptions WHERE NOT deleted"
 
 
 class Head(NamedTuple):
@@ -53,6 +57,8 @@ class Survey:
         self.paced: dict[str, datetime] = dict(
             self.query("SELECT subscription_id::text, started_at FROM paces")
         )
+        self._dismissals: dict[str, str] = dict(self.query(_DISMISSALS))
+        self._reported_from = first_id_at(datetime.now(UTC) - REPORTED_FOR)
         # What has been passed and stays, and so holds back something later.
         self.owed: set[tuple[str, str]] = set()  # a subscription and a ref
         self.held_alerts: set[str] = set()
@@ -79,6 +85,15 @@ class Survey:
             if event_id in wanted and position not in self.leaving:
                 found[event_id].append(id)
         return dict(found)
+
+    def may_be_reported(self, work: Delivery | Notification) -> bool:
+        """Whether it failed lately and was not dismissed. To take it away could turn the status green."""
+        if work.state != "failed" or work.last_event_id < self._reported_from:
+            return False
+        if isinstance(work, Notification):
+            return not work.dismissed
+        dismissal = self._dismissals.get(work.subscription_id)
+        return dismissal is not None and work.last_event_id > dismissal
 
     def sets_pace(self, subscription_id: str, delivery: Aggregate) -> bool:
         """Whether it may have the attempt from which the subscription's `max_per_minute` counts."""

@@ -30,10 +30,37 @@ def recover(service, subscription, **fields):
     return service.call("POST", f"{SUBSCRIPTIONS}/{subscription['id']}/recover", since=EPOCH, **fields)
 
 
+def dismiss_failures(service):
+    for subscription in service.items(SUBSCRIPTIONS):
+        service.call("POST", f"{SUBSCRIPTIONS}/{subscription['id']}/dismiss")
+    service.call("POST", "/api/notifications/dismiss")
+
+
+def test_failures_stay_until_dismissed_so_that_no_round_turns_the_status_green(serve, consumers):
+    def failing():
+        return {each["kind"] for each in service.get("/api/status")["concerns"] if each["failing"]}
+
+    with Mailbox() as mailbox:
+        mailbox.always("data", "554 no")
+        service = serve(alerts.mail_settings(mailbox))
+        service.watch()
+        service.subscribe(consumers(410).url)
+        service.push("A", "B")
+        alerts.post(service, alerts.firing())
+        alerts.post(service, alerts.resolved())
+        history.rest(service)
+    archive(service)
+    assert failing() == {"failing_subscription", "failed_mails"}
+    dismiss_failures(service)
+    archive(service)
+    assert not service.deliveries() + service.items("/api/notifications") + list(failing())
+
+
 def test_a_mixed_history_is_archived_traced_and_restored(serve, consumers, empty_database_url, tmp_path):
     with Mailbox() as mailbox:
         service = serve(alerts.mail_settings(mailbox))
         history.play(service, consumers, Repo(tmp_path / "repo"))
+        dismiss_failures(service)
         events, folder = service.events(), service.data_dir / "archive"
         keys = [sha("B")[:8], "tomcatdown", "größe/<b>", service.deliveries(state="failed")[0]["id"]]
         stories = {key: json.loads(command(service, "trace", key, "--json").stdout) for key in keys}
@@ -146,6 +173,7 @@ def test_a_success_stays_while_an_older_failure_does_so_that_recover_still_leave
     history.rest(service)
     service.call("POST", f"/api/deliveries/{failed['id']}/redeliver")
     history.rest(service)
+    dismiss_failures(service)
     before = service.events("delivery.redelivery_requested")[0]["created_at"]
     assert (
         command(service, "archive", "--before", before, "--archive-dir", service.data_dir / "a").returncode
