@@ -63,6 +63,30 @@ def test_escalation_is_a_firing_mail_once_and_later_the_all_clear():
     assert after(desk, 0) == [("resolved", ONCALL, LEAD)]
 
 
+def test_whoever_may_have_missed_the_firing_mail_gets_the_all_clear_beside_the_escalated():
+    desk = Desk(NotificationSettings(routes=(Route((ONCALL,), **ESCALATING),)))
+    desk.post(firing())
+    desk.settle(reached=False)
+    assert after(desk, 150) == [("firing", LEAD)]
+    desk.post(resolved())
+    assert after(desk, 0) == [("resolved", LEAD, ONCALL)]
+
+
+def test_a_mail_that_failed_while_anothers_waits_for_a_digest_is_followed_by_the_all_clear():
+    routes = Route((LEAD,), {"alertname": "Other"}), Route((ONCALL, LEAD), {"alertname": "TomcatDown"})
+    desk = Desk(NotificationSettings(routes=routes, digest_after=1))
+    desk.post(firing(alertname="Other"), group="other")
+    desk.post(firing())
+    assert [(mail.recipients, mail.held) for mail in desk.incident.mails] == [
+        ((ONCALL,), False),
+        ((LEAD,), True),
+    ]
+    desk.settle(reached=False, index=0)
+    desk.post(resolved())
+    all_clears = [mail for mail in desk.incident.mails if mail.kind == "resolved"]
+    assert {each for mail in all_clears for each in mail.recipients} == {ONCALL, LEAD}
+
+
 def test_an_acknowledgement_stops_both_until_the_severity_rises():
     desk = on_call(**REMINDING, **ESCALATING)
     desk.acknowledge("looking")

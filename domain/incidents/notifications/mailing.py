@@ -64,6 +64,9 @@ def who_is_told(
     """`incident` has the result of `owed` applied."""
     standing = [mail for mail in incident.mails if mail.state != "failed"]
     told = [recipient for mail in standing if mail.kind != "resolved" for recipient in mail.recipients]
+    if owed.trigger == "resolved" and told and (incident.escalated_to or settings.notifications.digest_after):
+        # These give each their own mail. One that failed may have arrived, and else this is their only word.
+        told += [recipient for mail in incident.mails if mail.state == "failed" for recipient in mail.lacking]
     routed = [] if owed.trigger == "resolved" and told else _routed(incident, owed, settings.notifications)
     if settings.smtp is None or not (told or routed):
         return [f.MailSuppressed("no_recipient")]
