@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from standardwebhooks import Webhook
 
+from projections.repositories.changes import MAX_READ
 from tests.support.alerts import BEGAN, body, capture, firing, mail_settings, post, resolved, settled
 from tests.support.forge import sha
 from tests.support.mailbox import Mailbox
@@ -194,3 +195,15 @@ def test_alerts_stay_with_their_incident_across_new_settings_and_an_omission(ser
     post(service, firing(instance="other"), group="warnings")
     post(service, resolved(BEGAN, severity="critical"), group="pages")
     assert [each["state"] for each in settled(service)] == ["resolved", "firing"]
+
+
+def test_a_push_is_evidence_however_many_to_other_branches_came_after_it(serve):
+    with Mailbox() as mailbox:
+        source = '[[evidence]]\nname = "pushes"\nkind = "changes"\nrepo_id = "nomadcode"\nbranch = "ma*"\n'
+        service = serve(mail_settings(mailbox) + source)
+        service.watch(branch="*")
+        service.push("a", "suspect")
+        for number in range(MAX_READ):
+            service.push("a", "b", f"feature/{number}")
+        post(service, firing(datetime.now(UTC)))
+        assert "1 push to nomadcode" in mailbox.wait(1)[0].text
