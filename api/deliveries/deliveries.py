@@ -8,6 +8,7 @@ from msgspec import UNSET, Struct, UnsetType, structs
 
 from api.context import Context
 from api.operations import operation
+from domain.deliveries.advice import advice
 from domain.deliveries.delivery import AttemptFinished, AttemptStarted, Delivery, State
 from domain.deliveries.subscription import Subscription
 from processors.commands.deliveries.recovery import Scope, recover, redeliver
@@ -30,6 +31,7 @@ class DeliveryView(Struct):
     attempt_count: int
     last_status: int | None
     last_error_code: str | None
+    advice: str | None  # what that answer means, and what to check
     reason: str | None
     waits_for: Literal["order", "digest"] | None  # why a pending one has no `next_attempt_at`
     carried_by: str | None  # the delivery of the digest that holds its event
@@ -47,6 +49,7 @@ class DeliveryView(Struct):
             delivery.attempts,
             delivery.status,
             delivery.error_code,
+            advice(delivery.status, delivery.error_code),
             delivery.reason,
             "order" if delivery.is_held else "digest" if delivery.for_digest and delivery.waits else None,
             delivery.carrier,

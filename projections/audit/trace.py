@@ -92,7 +92,7 @@ class Tracer:
         except NotFound as error:
             if not start or error.code != NotFound.code:
                 raise
-            raise NotFound(f"nothing in the live log has this id, commit or name. {start.note}") from None
+            raise NotFound(f"{error}. {start.note}") from None
         return Stories(found.ids, [*found.notes, start.note]) if start else found
 
     def _logged(self, records: list[Record]) -> list[LoggedEvent]:

@@ -39,6 +39,8 @@ def _wait(mail: Notification, held: bool) -> tuple[Wait, str]:
         return "answer", "is being sent now"
     if held:
         return "hold", "waits while the service runs with --hold-outbound"
+    if mail.held_for or mail.digest_id:
+        return "digest", "goes in a digest"
     if mail.due_at is None:
         return "order", "waits for an earlier mail about the alert"
     return ("retry", "will be tried again") if mail.tries else ("turn", "waits for a place in the queue")

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.alertmanager_api import AlertmanagerApi, listed
 from tests.support.alerts import firing, mail_settings, post, resolved, settled
+from tests.support.browser import Browser
 from tests.support.mailbox import Mailbox
 from tests.support.waiting import eventually
 
@@ -136,6 +137,7 @@ def test_poll_of_a_dead_node_is_taken_over_and_a_removed_alertmanager_silences_n
     service = serve(config)
     post(service, alert)
     eventually(lambda: shown(service, "silenced") == {"a": True})
+    assert "silenced" in Browser(service).open("/console/incidents").rows[0]
 
     service.reload(cluster)
     eventually(lambda: service.get("/api/status")["alertmanagers"] == [], 90)

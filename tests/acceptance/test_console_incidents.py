@@ -75,6 +75,7 @@ def test_a_mailed_cause_stays_in_view_and_a_lapsed_report_is_headed_so(serve, tm
     assert f"{mailed['root_cause']} As mailed" in page and f"First: {result['actions'][0]}" in page
     [row] = Browser(service).open("/console/incidents").rows
     assert f"{mailed['root_cause']} (as mailed)" in row
+    assert f"{mailed['root_cause']} (as mailed)" in Terminal(service.data_dir)("incidents")
     for check in result["evidence"]["checks"]:
         assert f"{check['outcome']} {check['rule']} {check['why']}" in page
     assert f"chosen {result['rule']}" in page
@@ -90,6 +91,21 @@ def test_a_long_history_says_how_much_is_left_out(serve):
         alerts.post(service, alerts.firing())
         [incident] = alerts.settled(service)
     assert "The last 100 diagnoses, and 3 more" in page_of(service, incident).text
+
+
+def test_a_long_list_of_mails_says_how_many_are_left_out(serve):
+    """A mail that waits for a digest is one for each recipient."""
+    recipients = [f"person-{number}@example.com" for number in range(60)]
+    with Mailbox() as mailbox:
+        service = serve(f"{mailbox.settings()}\n[notifications]\nrecipients = {recipients}\ndigest_after = 1")
+        alerts.post(service, alerts.firing(instance="first"))
+        mailbox.wait(1)
+        alerts.post(service, alerts.firing(instance="second"))
+        eventually(lambda: len(service.items("/api/notifications")) == 61)
+        alerts.post(service, alerts.resolved(instance="second"))
+        eventually(lambda: len(service.items("/api/notifications")) == 121)
+    page = page_of(service, service.items("/api/incidents")[1])
+    assert page.text.count("person-") >= 100 and "and 20 more" in page.text
 
 
 def test_acknowledgements_digests_and_chat_have_their_place(serve, consumer):

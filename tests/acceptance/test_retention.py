@@ -3,6 +3,7 @@ import json
 import msgspec
 
 from tests.support import alerts, forge, history
+from tests.support.browser import Browser
 from tests.support.databases import sql
 from tests.support.forge import ZERO, repository, sha
 from tests.support.history import EVERY_EVENT, SUBSCRIPTIONS
@@ -99,7 +100,11 @@ def test_a_mixed_history_is_archived_traced_and_restored(serve, consumers, empty
         )
         gone = service.request("GET", "/api/trace/TomcatDown")
         assert (gone.status_code, "The live log begins at" in gone.json()["detail"]) == (404, True)
+        unlisted = service.request("GET", f"/api/trace/{sha('unlisted')}").json()["detail"]
+        assert "a forge lists only some" in unlisted and "The live log begins at" in unlisted
         assert "The live log begins at" in service.get("/api/trace/main")["note"]
+        page = Browser(service).open(f"/console/subscriptions/{paused['id']}/recovery", failed_only="true")
+        assert page.text.count("The live log begins at") == 1
         assert [each["reason"] for each in service.get("/api/trace/main")["not_sent"]] == ["first_scan"]
 
         export = command(service, "export").stdout

@@ -2,8 +2,10 @@
 
 import pytest
 
+from tests.support import alerts
 from tests.support.browser import Browser
 from tests.support.forge import ZERO, sha
+from tests.support.mailbox import HANG, Mailbox
 from tests.support.terminal import Terminal
 from tests.support.waiting import eventually
 
@@ -105,5 +107,57 @@ def test_a_deleted_subscription_keeps_its_name(service, consumer, trace):
     for path in ("/console/deliveries", f"/console/deliveries/{service.deliveries()[0]['id']}"):
         assert "old-runner" in browser.open(path).text
     assert "old-runner" in browser.open("/console/deliveries", subscription="Old-Runner").text
-    assert "old-runner" in Terminal(service.data_dir)("deliveries")
+    assert "old-runner" in Terminal(service.data_dir)("deliveries", "--subscription", "old-runner")
     assert {page.status for page in browser.crawl().values()} == {200}
+
+
+def test_a_failed_delivery_is_explained_wherever_it_is_shown(service, consumers, trace):
+    service.subscribe(consumers(410, 410).url)
+    service.push(ZERO, "a")
+    rest(service)
+    [line], [delivery], cli = trace(sha("a"))["not_sent"], service.deliveries(), Terminal(service.data_dir)
+    assert delivery["advice"] and delivery["advice"] in line["advice"]
+    assert delivery["advice"] in cli("deliveries", delivery["id"])
+    assert delivery["advice"] in cli("redeliver", delivery["id"], "--wait", code=1)
+
+
+def test_a_mail_that_awaits_a_digest_is_said_to(serve):
+    with Mailbox() as mailbox:
+        service = serve(alerts.mail_settings(mailbox, "digest_after = 1", "digest_seconds = 600"))
+        for name in ("First", "Second"):
+            alerts.post(service, alerts.firing(alertname=name))
+        eventually(lambda: len(service.items("/api/notifications")) == 2)
+        waits = [each["waits_for"] for each in service.get("/api/trace/Second")["not_sent"]]
+    assert list(filter(None, waits)) == ["digest"]
+
+
+def test_a_mail_cut_short_by_a_crash_is_explained(serve):
+    with Mailbox() as mailbox:
+        mailbox.always("data", HANG)
+        service = serve(alerts.mail_settings(mailbox, "max_attempts = 1") + "[cluster]\nlease_seconds = 1")
+        alerts.post(service, alerts.firing())
+        eventually(lambda: mailbox.connections)
+        service.kill()
+        service.start()
+        [mail] = eventually(lambda: service.items("/api/notifications", state="failed"))
+    assert "may have taken the mail" in mail["advice"]
+
+
+def test_events_of_a_repository_cannot_be_followed_as_late_attempts_would_be_missed(service):
+    assert "--repo-id" in Terminal(service.data_dir)("events", "--follow", "--repository", "demo", code=2)
+
+
+def test_a_dismissal_does_not_change_why_a_mail_failed(serve):
+    def reasons():
+        return {each["reason"] for each in service.get("/api/trace/TomcatDown")["not_sent"]}
+
+    with Mailbox() as mailbox:
+        mailbox.always("data", "451 later")
+        service = serve(alerts.mail_settings(mailbox, "backoff_seconds = [3]", "max_attempts = 100"))
+        alerts.post(service, alerts.firing())
+        eventually(lambda: service.events("notification.attempt.finished"))
+        service.reload(alerts.mail_settings(mailbox, "max_age_seconds = 1"))
+        alerts.settled(service)
+    assert "too_old" in reasons()
+    service.call("POST", "/api/notifications/dismiss")
+    assert "too_old" in reasons()

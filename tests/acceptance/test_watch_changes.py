@@ -2,6 +2,7 @@
 
 import base64
 
+from tests.support.browser import Browser
 from tests.support.forges import Forgejo
 from tests.support.git_servers import HttpGit
 from tests.support.remotes import Watched
@@ -85,6 +86,7 @@ def test_a_remotes_status_is_that_of_its_own_scans(service, tmp_path):
         eventually(lambda: slow.requests)
         assert {name for name, value in watched.scan().items() if value} == {"scanning"}
         assert "not read yet" in Terminal(service.data_dir)("watches")
+        assert "not read yet" in Browser(service).open("/console/watches").text
 
 
 def test_a_token_is_sent_as_each_forges_git_server_takes_it(serve, tmp_path):

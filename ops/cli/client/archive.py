@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from domain.errors import Refusal
+from ops.cli.client.arguments import deleted_subscriptions, label
 from ops.cli.client.connection import SUBSCRIPTIONS, Api, Json, Refused
 
 _MAX_FOLLOWED = 50
@@ -30,7 +31,7 @@ def trace_with_archive(
     search = ArchiveSearch(Folder(archive_dir), catalogue())
     try:
         api = reach()
-        names = {each["id"]: each["name"] or each["url"] for each in api.items(SUBSCRIPTIONS)}
+        names = {each["id"]: label(each) for each in api.items(SUBSCRIPTIONS)} | deleted_subscriptions(api)
         parts, notes = live(api, key), []
     except Refusal as error:
         api, names, parts, notes = None, {}, [], [f"Only the archive was searched ({error})."]

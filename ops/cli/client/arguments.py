@@ -61,5 +61,11 @@ def find_subscription(api: Api, key: str) -> Json:
     raise NotFound("no one subscription has this name, id or URL; `hookledger subscriptions` lists them")
 
 
+def deleted_subscriptions(api: Api) -> dict[str, str]:
+    """Their names by id, in the order of their deletion."""
+    deletions = api.items("/api/events", type="subscription.deleted", narrate="true")
+    return {each["aggregate_id"]: each["subscription"] for each in deletions}
+
+
 def label(subscription: Json) -> str:
     return str(subscription["name"] or subscription["url"])

@@ -94,6 +94,8 @@ def events(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing new events.")] = False,
 ) -> None:
     """Print the log, one event to a line."""
+    if follow and repository:  # it lists a delivery's steps with their push, so a later one would be missed
+        raise typer.BadParameter("cannot be followed; use --repo-id, or no filter", param_hint="--repository")
     query = {"type": lower(type), "repo_id": repo_id, "branch": branch, "since": since}
     query |= {"repository": repository, "until": until}
     found: Iterable[Json] = api.items(PATH, **query)

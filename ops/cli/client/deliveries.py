@@ -8,7 +8,16 @@ from uuid import UUID
 import typer
 
 from domain.errors import NotFound
-from ops.cli.client.arguments import SINCE, Limit, SubscriptionKey, find_subscription, label, lower, newest
+from ops.cli.client.arguments import (
+    SINCE,
+    Limit,
+    SubscriptionKey,
+    deleted_subscriptions,
+    find_subscription,
+    label,
+    lower,
+    newest,
+)
 from ops.cli.client.connection import SUBSCRIPTIONS, Api, Json, segment
 from ops.cli.client.terminal import Output, cell, count
 
@@ -43,8 +52,7 @@ def deliveries(
     found = newest(api, out, PATH, limit, state=lower(state), subscription_id=subscription_id, event_id=event)
     names = {each["id"]: label(each) for each in api.items(SUBSCRIPTIONS)}
     if any(each["subscription_id"] not in names for each in found):
-        deleted = api.items("/api/events", type="subscription.deleted", narrate="true")
-        names |= {each["aggregate_id"]: f"{each['subscription']} (deleted)" for each in deleted}
+        names |= {id: f"{name} (deleted)" for id, name in deleted_subscriptions(api).items()}
     rows = (
         (
             *(each[name] for name in ("id", "created_at", "state", "attempt_count")),
@@ -80,6 +88,8 @@ def redeliver(
         out.say(f"Queued behind an older delivery. See how it went: hookledger deliveries {delivery['id']}")
     elif wait:
         out.say(f"The answer was {_last_answer(delivery)}; the delivery is {delivery['state']}.")
+        if delivery["advice"]:
+            out.say(f"  {delivery['advice']}")
     else:
         out.say(f"Queued. See how it went: hookledger deliveries {delivery['id']}")
     if wait and (paused or delivery["state"] != "succeeded"):
@@ -128,12 +138,14 @@ def dismiss(api: Api, out: Output, subscription: SubscriptionKey) -> None:
 
 
 def _subscription_id(api: Api, key: str) -> str:
-    """A deleted subscription keeps its deliveries, and only its id names it."""
+    """A deleted subscription keeps its deliveries. Of several with one name, this takes the last."""
     try:
         return str(find_subscription(api, key)["id"])
     except NotFound:
         with suppress(ValueError):
             return str(UUID(key))
+        if id := {name: id for id, name in deleted_subscriptions(api).items()}.get(key):
+            return id
         raise
 
 

@@ -35,9 +35,17 @@ def incidents(
     query: dict[str, Any] = {"state": lower(state), "matcher": matcher, "severity": severity, "q": search}
     query["acknowledged"] = None if acknowledged is None else str(acknowledged).lower()
     found = _worst(api, out, limit, query) if worst else newest(api, out, INCIDENTS, limit, **query)
-    columns = ("id", "started_at", "state", "severity", "labels", "root_cause")
-    rows = ([*(each[name] for name in columns), (each["acknowledged"] or {}).get("by")] for each in found)
-    out.table((*columns, "acknowledged"), rows, "No such incidents.")
+    columns = ("id", "started_at", "state", "severity", "labels")
+    rows = (
+        [*(each[name] for name in columns), _cause(each), (each["acknowledged"] or {}).get("by")]
+        for each in found
+    )
+    out.table((*columns, "root_cause", "acknowledged"), rows, "No such incidents.")
+
+
+def _cause(incident: Json) -> object:
+    lost = incident["root_cause"] == "undetermined" != (incident["mailed_cause"] or "undetermined")
+    return f"{incident['mailed_cause']} (as mailed)" if lost else incident["root_cause"]
 
 
 def _worst(api: Api, out: Output, limit: int, query: Mapping[str, Any]) -> list[Json]:
