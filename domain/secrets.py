@@ -45,8 +45,13 @@ class Secrets(Protocol):
 
 
 def is_plain_name(ref: str) -> bool:
-    """A secret is made only for a ref that reads as a name. Another may be a pasted secret."""
+    """A ref that does not read as a name may be a pasted secret."""
     return _PLAIN_NAME.fullmatch(ref) is not None
+
+
+def may_be_made(ref: str) -> bool:
+    """One that ends in `previous` would become a second key of the secret that it is named after."""
+    return is_plain_name(ref) and not ref.endswith("previous")
 
 
 def new_signing_secret() -> str:

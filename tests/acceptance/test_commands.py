@@ -22,6 +22,7 @@ def test_a_new_user_gets_a_signed_delivery_without_a_forge(service, consumer):
     # A secret is made for a name, but not for what may be a pasted secret, nor for a refused subscription.
     before = set(secrets.iterdir())
     assert "9f8Kq2" not in cli("subscribe", consumer.url, "--secret-ref", "9f8Kq2xW7p", code=1)
+    assert "names no secret" in cli("subscribe", consumer.url, "--secret-ref", "app-previous", code=1)
     assert "url: must be" in cli("subscribe", "ftp://127.0.0.1/", "--secret-ref", "app", code=1)
     assert set(secrets.iterdir()) == before
     said = cli("subscribe", consumer.url, "--secret-ref", "app")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from api.console.fields import Field
 from api.console.forms import Filled
 from domain.errors import Invalid, Refusal, StartupError, Unavailable
-from domain.secrets import Secrets, is_plain_name, new_signing_secret
+from domain.secrets import Secrets, may_be_made, new_signing_secret
 
 MAKE_SECRET = Field(
     "make_secret_ref",
@@ -40,7 +40,7 @@ def with_secret(secrets: Secrets, typed: Filled) -> Iterator[Made]:
     """A refusal takes the secret back. An outage does not, as what names it may have been stored."""
     made, ref, is_new = Made(secrets), typed.texts["secret_ref"], False
     if typed.to_make("secret_ref"):
-        if not is_plain_name(ref) or ref.endswith("previous") or secrets.is_reserved(ref):
+        if not may_be_made(ref) or secrets.is_reserved(ref):
             raise Invalid(
                 "secret_ref: give the new secret a name of its own in lower case, such as ci-signing"
             )

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from domain.errors import Invalid
-from domain.secrets import SecretMissing, is_plain_name, new_signing_secret
+from domain.secrets import SecretMissing, may_be_made, new_signing_secret
 from ops.cli.client.arguments import lower
 from ops.cli.client.connection import SUBSCRIPTIONS, Api, Json, Refused
 from ops.cli.client.terminal import Output, warn
@@ -219,6 +219,6 @@ def _number(field: str, text: str | None) -> float | str | None:
 
 
 def _make_secret(api: Api, ref: str) -> Path | None:
-    if api.secrets and is_plain_name(ref) and api.secrets.make(ref, new_signing_secret()):
+    if api.secrets and may_be_made(ref) and api.secrets.make(ref, new_signing_secret()):
         return api.secrets.folder / ref
     return None
