@@ -16,6 +16,7 @@ from api.context import Context
 from api.monitoring.status import Statuses
 from api.monitoring.tallies import Tallies
 from domain.errors import Unavailable
+from domain.live import Live
 from projections.incidents import incident_queue
 from projections.monitoring.status import Status
 from projections.repositories.scans import scan_counts
@@ -32,7 +33,9 @@ class _Scrape(NamedTuple):
 
 
 class Metrics:
-    def __init__(self, context: Context, statuses: Statuses, tallies: Tallies, queue_capacity: int) -> None:
+    def __init__(
+        self, context: Context, statuses: Statuses, tallies: Tallies, queue_capacity: Live[int]
+    ) -> None:
         self._context = context
         self._statuses = statuses
         self._gate = ScrapeGate(context.secrets, context.reader)
@@ -87,7 +90,7 @@ class Metrics:
             _gauge("stale_incidents", "Those of them that are stale.", now.stale_incidents),
             _gauge("incident_queue_in_progress", "Diagnoses and mails under way.", in_progress),
             _gauge("incident_queue_waiting", "Diagnoses and mails that wait for a place.", waiting),
-            _gauge("incident_queue_capacity", "Places for diagnoses and mails.", self._queue_capacity),
+            _gauge("incident_queue_capacity", "Places for diagnoses and mails.", self._queue_capacity.now),
             _gauge(
                 "failed_notifications", "Mails that failed, and are still worth sending.", now.failed_mails
             ),

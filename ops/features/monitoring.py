@@ -17,5 +17,6 @@ def build(core: Core) -> Feature:
     context.writer.observers.append(tallies.observe)
     context.refusal_observers.append(tallies.refused)
     statuses = Statuses(context, core.settings.map(lambda all: all.incidents))
-    metrics = Metrics(context, statuses, tallies, core.settings.now.notifications.queue_capacity)
+    capacity = core.settings.map(lambda all: all.notifications.queue_capacity)
+    metrics = Metrics(context, statuses, tallies, capacity)
     return Feature(routes=[metrics.route], resources=[statuses, Audit(context)])

@@ -2,6 +2,7 @@
 
 import signal
 
+from tests.acceptance.test_metrics import scrape
 from tests.support import alerts
 from tests.support.mailbox import Mailbox
 from tests.support.waiting import eventually
@@ -43,6 +44,11 @@ def test_mail_can_be_set_up_without_a_restart_and_its_password_is_then_reserved(
         eventually(lambda: mailbox.mails)
     watch = {"repo_id": "demo", "branch": "main", "secret_ref": "probe"}
     assert service.request("POST", "/api/listeners/branches", json=watch).json()["code"] == "secret_reserved"
+
+
+def test_the_metrics_follow_a_new_queue_capacity(service):
+    service.reload("[notifications]\nqueue_capacity = 7\n")
+    assert scrape(service)["incident_queue_capacity"] == 7
 
 
 def test_a_file_that_is_gone_is_named_and_the_service_goes_on(service):
