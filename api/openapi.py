@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from api.incidents.alertmanager import AlertAnswer
 from api.operations import Answer, Operation
 from api.responses import Problem, json_response
 from domain.forges.forge import Forge
@@ -46,7 +47,7 @@ _CALLBACKS: dict[str, tuple[str, str, Any]] = {
         forge.path: (f"Take an event from {forge.title}.", _scheme(forge), PushAnswer)
         for forge in FORGES.values()
     },
-    "/callbacks/alertmanager": ("Take a body of alerts.", "alertmanagerToken", dict[str, int]),
+    "/callbacks/alertmanager": ("Take a body of alerts.", "alertmanagerToken", AlertAnswer),
 }
 _CONDITIONS = [
     {"name": name, "in": "header", "description": description, "schema": {"type": "string"}}

@@ -34,6 +34,7 @@ def test_the_service_keeps_to_its_openapi_document(service, consumer, tmp_path):
     alerts.post(service, alerts.firing())
     document = service.get("/openapi.json")
     assert {"/api/deliveries/{id}", "/api/trace/{key}", "/callbacks/alertmanager"} <= set(document["paths"])
+    assert "problems" in document["components"]["schemas"]["AlertAnswer"]["properties"]
     (tmp_path / "hooks.py").write_text(HOOKS.format(url=consumer.url))
     env = {**os.environ, "SCHEMATHESIS_HOOKS": "hooks", "PYTHONPATH": str(tmp_path)}
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{service.url}/openapi.json"]
