@@ -38,7 +38,7 @@ def _hint(cause: str, key: str, known: list[tuple[str, inspect.Type]]) -> str | 
     if cause.startswith(_NOT_A_CHOICE):
         choices = [value for each in types if isinstance(each, inspect.LiteralType) for value in each.values]
         return f"give one of {', '.join(map(str, choices))}" if choices else None
-    if cause.startswith("Expected `array"):
+    if cause.startswith("Expected `array") and ", got `" in cause:
         if any(isinstance(each, inspect.StructType) for each in types) and "got `object`" in cause:
             return f"write [[{key}]], with two brackets"
         return "put it in square brackets, even where there is only one"

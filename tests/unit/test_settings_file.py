@@ -38,6 +38,7 @@ OAUTH = 'oauth = { token_url = "https://id.example.com/t", client_id = "a", clie
         ('[[smtp]]\nhost = "a"', r"write \[smtp\], with one bracket"),
         ('[heartbeats]\nname = "a"', r"write \[\[heartbeats\]\], with two"),
         ('[notifications]\nrecipients = "a@example.com"', "recipients`; put it in square brackets"),
+        (f"[notifications]\nrecipients = {['a@example.com'] * 101}", "<= 100 - at `[a-z.]*`$"),
         (POLL + 'poll_seconds = "1m"', r"alertmanagers\[0\].poll_seconds`; give a number"),
         ('[[evidence]]\nkind = "logs"', r"evidence\[0\].kind`; give one of .*loki"),
         (BEAT + 'matchers = ["a=~\\d"]', "line 3.*single quotes"),
