@@ -47,7 +47,7 @@ def test_a_bad_callback_gets_a_4xx_that_names_the_cause_and_stores_nothing(servi
         (b'{"commits":[' + b"{}," * 600_000, "more than 500,000 values"),
         (push(commits=[{"id": "", "added": ["a\0"]}]), "file name holds a NUL"),
         (push(ref="é").replace(b"\\u00e9", b"\xe9"), "not valid JSON"),
-        (b'{"extra":' + b"[" * 100_000, "nested too deeply"),
+        (b'{"extra":' + b"[" * 490_000, "nested too deeply"),
     ]:
         signed = b"{" if body.startswith(b"payload=") else body
         status, detail = problem(service.callback(forge.headers(signed), body))

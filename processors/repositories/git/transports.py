@@ -3,7 +3,6 @@
 import os
 import shlex
 import ssl
-import sys
 import tempfile
 from base64 import b64encode
 from contextlib import ExitStack
@@ -97,8 +96,8 @@ def _authorization(secret: str) -> str:
 
 
 def _key_file(key: str, files: ExitStack) -> str:
-    """A path at which ssh finds the key. On Linux the file is in memory, so a crash leaves nothing."""
-    if sys.platform == "linux":
+    """A path at which ssh finds the key. A file in memory leaves nothing after a crash."""
+    if hasattr(os, "memfd_create"):  # on Linux, but not in conda-forge's Python
         descriptor = os.memfd_create("ssh-key")
         files.callback(os.close, descriptor)
         os.fchmod(descriptor, 0o600)
