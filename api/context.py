@@ -10,14 +10,12 @@ from domain.addresses import AddressRefused
 from domain.errors import Invalid, Refusal
 from domain.live import Live
 from domain.outbound import OutboundSettings
-from domain.repositories.owner import OwnerIndex
 from domain.retention.settings import RetentionSettings
 from domain.secrets import Secrets
 from eventlog.reader import Reader
 from eventlog.writer import Writer
 from projections.deliveries.subscriptions import SubscriptionDirectory
-from projections.directory import Directory
-from projections.repositories.owners import OWNERS, OwnerDirectory
+from projections.repositories.owners import OwnerDirectory
 from projections.repositories.watches import WatchDirectory
 
 _RESOLVE_SECONDS = 2
@@ -29,12 +27,12 @@ class Context:
     reader: Reader
     secrets: Secrets
     watches: WatchDirectory
+    owners: OwnerDirectory
     subscriptions: SubscriptionDirectory
     outbound: Live[OutboundSettings]
     resolve_host: Callable[[str], Awaitable[list[str]]]
-    console: Live[ConsoleSettings] = field(default_factory=lambda: Live(ConsoleSettings()))
-    owners: OwnerDirectory = field(default_factory=lambda: Directory(OWNERS, OwnerIndex))
-    retention: Live[RetentionSettings] = field(default_factory=lambda: Live(RetentionSettings()))
+    console: Live[ConsoleSettings]
+    retention: Live[RetentionSettings]
     archive_error: Live[str | None] = field(default_factory=lambda: Live(None))  # of this node's last round
     hold_outbound: bool = False  # this node sends no webhook or mail
     # Each is told the path and status of every request that ends in a problem.

@@ -15,6 +15,7 @@ from api.app import create_app
 from api.context import Context
 from domain.deliveries.index import SubscriptionIndex
 from domain.live import Live
+from domain.repositories.owner import OwnerIndex
 from domain.repositories.watch import WatchIndex
 from domain.secrets import Secrets
 from eventlog.committer import Committer
@@ -38,6 +39,7 @@ from processors.lease import Lease
 from processors.runner import Runner
 from projections.deliveries.subscriptions import SUBSCRIPTIONS
 from projections.directory import Directory
+from projections.repositories.owners import OWNERS
 from projections.repositories.watches import WATCHES
 
 logger = logging.getLogger(__name__)
@@ -93,6 +95,7 @@ def _core(
         reader=reader,
         secrets=secrets,
         watches=Directory(WATCHES, WatchIndex),
+        owners=Directory(OWNERS, OwnerIndex),
         subscriptions=Directory(SUBSCRIPTIONS, SubscriptionIndex),
         outbound=outbound,
         resolve_host=guard.resolve,

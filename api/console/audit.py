@@ -16,8 +16,8 @@ from projections.retention.archive import log_start
 
 
 class AuditPages:
-    def __init__(self, context: Context, roster: Roster) -> None:
-        self._reader, self._audit, self._roster = context.reader, Audit(context), roster
+    def __init__(self, context: Context, audit: Audit, roster: Roster) -> None:
+        self._reader, self._audit, self._roster = context.reader, audit, roster
         self._types = sorted(fact.topic for fact in context.reader.catalogue.kind_of)
 
     @page("/console/trace")

@@ -19,9 +19,9 @@ _MOVES = 20
 class BranchPages:
     """One is named by the query, as its name holds slashes. With no record it can still be reconciled."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, watches: Watches) -> None:
         self._reader = context.reader
-        self._watches = Watches(context)
+        self._watches = watches
 
     @page("/console/branches")
     async def branches(self, visit: Visit) -> Response:

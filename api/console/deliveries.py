@@ -54,9 +54,9 @@ async def rows_of(context: Context, deliveries: Sequence[Delivery]) -> list[Row]
 
 
 class DeliveryPages:
-    def __init__(self, context: Context, roster: Roster) -> None:
+    def __init__(self, context: Context, deliveries: Deliveries, roster: Roster) -> None:
         self._context, self._roster = context, roster
-        self._deliveries = Deliveries(context)
+        self._deliveries = deliveries
 
     @page(PATH)
     async def list(self, visit: Visit) -> Response:

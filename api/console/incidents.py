@@ -28,10 +28,9 @@ _DELIVERIES = 10
 
 
 class IncidentPages:
-    def __init__(self, context: Context, incidents: Incidents) -> None:
+    def __init__(self, context: Context, incidents: Incidents, notifications: Notifications) -> None:
         self._context, self._reader = context, context.reader
-        self._incidents = incidents
-        self._notifications = Notifications(context)
+        self._incidents, self._notifications = incidents, notifications
 
     @page(PATH)
     async def list(self, visit: Visit) -> Response:

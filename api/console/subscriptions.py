@@ -33,9 +33,9 @@ class _Filter(Paging, frozen=True, kw_only=True):
 
 
 class SubscriptionPages:
-    def __init__(self, context: Context, roster: Roster) -> None:
+    def __init__(self, context: Context, subscriptions: Subscriptions, roster: Roster) -> None:
         self._context, self._roster = context, roster
-        self._subscriptions = Subscriptions(context)
+        self._subscriptions = subscriptions
 
     @page(PATH)
     async def list(self, visit: Visit) -> Response:

@@ -4,7 +4,6 @@ from starlette.responses import Response
 
 from api.console.site import page
 from api.console.visit import Visit
-from api.context import Context
 from api.repositories.owners import Owners
 from api.repositories.watches import Watches
 from projections.repositories.owners import OwnerQuery
@@ -12,8 +11,8 @@ from projections.repositories.watches import WatchQuery
 
 
 class WatchPages:
-    def __init__(self, context: Context) -> None:
-        self._watches, self._owners = Watches(context), Owners(context)
+    def __init__(self, watches: Watches, owners: Owners) -> None:
+        self._watches, self._owners = watches, owners
 
     @page("/console/watches")
     async def watches(self, visit: Visit) -> Response:

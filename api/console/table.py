@@ -1,32 +1,43 @@
-"""Every form and button."""
+"""Every page, form and button. They act through the API's own resources, and so share their limits."""
 
 from collections.abc import Sequence
 from typing import TypeVar
 
 from api.access.tokens import Tokens
+from api.audit import Audit
 from api.console.actions.deliveries import DeliveryActions
 from api.console.actions.incidents import IncidentActions
 from api.console.actions.reconciliations import ReconciliationActions
 from api.console.actions.subscriptions import SubscriptionActions
 from api.console.actions.tokens import TokenActions
 from api.console.actions.watches import WatchActions
+from api.console.audit import AuditPages
+from api.console.branches import BranchPages
+from api.console.deliveries import DeliveryPages
+from api.console.incidents import IncidentPages
+from api.console.overview import Overview
+from api.console.subscriptions import SubscriptionPages
+from api.console.watches import WatchPages
 from api.context import Context
 from api.deliveries.deliveries import Deliveries
 from api.deliveries.pings import Pings
 from api.deliveries.subscriptions import Subscriptions
 from api.incidents.incidents import Incidents
 from api.incidents.notifications import Notifications
+from api.monitoring.status import Statuses
 from api.repositories.owners import Owners
 from api.repositories.reconciliations import Reconciliations
 from api.repositories.watches import Watches
+from projections.deliveries.roster import Roster
 
 T = TypeVar("T")
 
 
-def actions(context: Context, resources: Sequence[object]) -> list[object]:
+def sections(context: Context, resources: Sequence[object]) -> list[object]:
     def api(kind: type[T]) -> T:
         return next(each for each in resources if isinstance(each, kind))
 
+    roster = Roster(context.reader)
     return [
         DeliveryActions(api(Deliveries), api(Subscriptions)),
         SubscriptionActions(context, api(Subscriptions), api(Pings)),
@@ -34,4 +45,11 @@ def actions(context: Context, resources: Sequence[object]) -> list[object]:
         ReconciliationActions(context, api(Reconciliations), api(Watches)),
         IncidentActions(api(Incidents), api(Notifications)),
         TokenActions(api(Tokens)),
+        Overview(context, api(Statuses), api(Incidents)),
+        DeliveryPages(context, api(Deliveries), roster),
+        SubscriptionPages(context, api(Subscriptions), roster),
+        BranchPages(context, api(Watches)),
+        WatchPages(api(Watches), api(Owners)),
+        IncidentPages(context, api(Incidents), api(Notifications)),
+        AuditPages(context, api(Audit), roster),
     ]
