@@ -14,6 +14,7 @@ from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, M
 from domain.aggregate import Event
 from domain.deliveries.delivery import AttemptFinished, DeliveryAbandoned
 from domain.deliveries.digests import DigestClosed
+from domain.forges.table import FORGES
 from domain.incidents.facts import (
     IncidentAcknowledged,
     IncidentEscalated,
@@ -36,7 +37,7 @@ from domain.repositories.receipt import Outcome, WebhookReceived
 
 LATENCY_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 1800, 7200, 86400)
 
-_FORGES = {"/callbacks/forgejo/push": "forgejo", "/callbacks/github": "github", "/callbacks/gitlab": "gitlab"}
+_FORGES: dict[str, str] = {forge.path: forge.provider for forge in FORGES.values()}
 _PROVIDERS = {**_FORGES, "/callbacks/alertmanager": "alertmanager"}
 _REFUSALS = (400, 401, 408, 413, 422, 500, 503)
 _DENIALS = (401, 403, 429)

@@ -11,6 +11,7 @@ from typing import Any
 from domain.access.roles import Caller, Role
 from domain.aggregate import Aggregate, Event, Fact
 from domain.errors import Invalid
+from domain.forges.table import FORGES
 
 ADMIN = "admin-token"
 READER = "read-token"
@@ -20,7 +21,8 @@ BUILT_IN: dict[str, Role] = {ADMIN: "admin", READER: "read"}
 _SHAPE = re.compile(r"hl_[A-Za-z0-9_-]{43}")
 _OWN_ACTORS = {
     *BUILT_IN,
-    *("alertmanager-token", "forgejo-webhook", "github-webhook", "gitlab-webhook"),
+    "alertmanager-token",
+    *(forge.secret_ref for forge in FORGES.values()),
     *("alertmanager-poll", "delivery", "fan-out", "heartbeats", "incidents"),
     *("rescuer", "retention", "scan", "watches"),
 }

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from api.console.actions.secrets import MAKE_SECRET
 from api.console.fields import Field, Form, Group
+from domain.forges.table import FORGES
 
 WATCHES = "/console/watches"
 OWNERS = "/console/owners"
@@ -17,7 +18,7 @@ _PROVIDER = Field(
     "Forge",
     kind="choice",
     default="forgejo",
-    options={"forgejo": "Forgejo, Gitea or Gogs", "github": "GitHub", "gitlab": "GitLab"},
+    options={provider: forge.title for provider, forge in FORGES.items()},
 )
 _HOST = Field("host", "The forge's host", "Empty takes that of the first callback.", "git.example.com")
 
