@@ -1,10 +1,12 @@
+import gc
 import os
+import signal
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, find, settings, strategies
 
 from eventlog.replay import verify
 from ops.postgres import PrivateCluster
@@ -21,6 +23,16 @@ settings.load_profile("seeded")
 for variable in set(os.environ) - {"HOOKLEDGER_PEERS_DIR", "HOOKLEDGER_POSTGRES_BIN"}:
     if variable.startswith("HOOKLEDGER_"):
         del os.environ[variable]
+
+# A shell's background job ignores Ctrl-C, and so would every program that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    """The collector would otherwise spend a tenth of the run on the modules and the collected tests."""
+    find(strategies.none(), lambda _: True)  # on Python 3.14, Hypothesis cannot set itself up after a freeze
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any
@@ -54,6 +55,7 @@ def load_stylesheet() -> tuple[str, bytes]:
     return f"/console/{sha256(text).hexdigest()[:12]}.css", text
 
 
+@cache
 def load_templates(stylesheet_path: str) -> Environment:
     templates = Environment(
         loader=PackageLoader("api.console"),

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from functools import cache
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -32,7 +33,8 @@ def _plain_flags(command: Any) -> None:
         _plain_flags(subcommand)
 
 
-def main() -> None:
+@cache
+def build_command() -> Any:
     app = typer.Typer(
         callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
     )
@@ -40,9 +42,13 @@ def main() -> None:
         module.register(app)
     command = typer.main.get_command(app)
     _plain_flags(command)
+    return command
+
+
+def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a log's line or a label may not fit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        command(prog_name="hookledger")
+        build_command()(prog_name="hookledger")
     except (Refusal, OSError) as error:
         sys.exit(f"hookledger: {error}")

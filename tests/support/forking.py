@@ -14,7 +14,7 @@ import threading
 from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload([__name__, "ops.cli", "ops.serve", "typer.rich_utils", "rich.progress"])
+_CONTEXT.set_forkserver_preload([__name__, "tests.support.warm"])
 _REAPING = threading.Lock()  # a second reader of a child's status would get none
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
+from functools import cache
 from importlib.resources import files
 from string import Template
 
@@ -41,6 +42,11 @@ class Renderer:
 
     def render(self, subject: str, values: Mapping[str, object]) -> Report:
         return Report(subject, printable(self._text.render(values)), printable(self._html.render(values)))
+
+
+@cache
+def renderer(name: str) -> Renderer:
+    return Renderer(name)
 
 
 def _source(name: str) -> str:

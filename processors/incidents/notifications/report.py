@@ -9,15 +9,16 @@ from domain.incidents.settings import Labels
 from domain.incidents.subject import alert_name, headline, line, target
 from domain.live import Live
 from processors.incidents.notifications.digest_report import digest_subject, digest_values
-from processors.incidents.notifications.rendering import Renderer, span, utc
+from processors.incidents.notifications.rendering import renderer, span, utc
 
 _WEB_LINK = re.compile(r"https?://[^\s<>]+", re.IGNORECASE)
+_LOGS = ("log", "loki")
 
 
 class Reporter:
     def __init__(self, public_url: Live[str | None] | None = None) -> None:
         self._public_url = public_url or Live[str | None](None)
-        self._report, self._digest = Renderer("report"), Renderer("digest")
+        self._report, self._digest = renderer("report"), renderer("digest")
 
     def write(
         self, notification_id: str, content: MailContent, evidence: Evidence | None, *, lapsed: bool = False
@@ -58,8 +59,8 @@ class Reporter:
             "supporting": supporting,
             "contradicting": contradicting,
             "unavailable": [finding for finding in findings if finding.unavailable],
-            "metrics": [finding for finding in available if finding.kind in ("prometheus", "http")],
-            "logs": [finding for finding in available if finding.kind in ("log", "loki")],
+            "metrics": [finding for finding in available if finding.kind not in (*_LOGS, "changes")],
+            "logs": [finding for finding in available if finding.kind in _LOGS],
             "pushes": [finding for finding in available if finding.kind == "changes"],
         }
         cause = diagnosis.root_cause if diagnosis.determined else None
