@@ -1,4 +1,7 @@
-"""Reads the views and the log from the event loop, without the log's lock."""
+"""Reads the views and the log from the event loop, without the log's lock.
+
+Tables that are neither, such as the console's sessions, are also written through it.
+"""
 
 import asyncio
 from collections.abc import Sequence

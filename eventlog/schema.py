@@ -8,7 +8,7 @@ from domain.errors import StartupError
 from eventlog.recorder import CREATE_WHOLE_EVENTS
 from eventlog.session import LOG_SCHEMA, SEARCH_PATH, VIEW_SCHEMA, Session
 
-FORMAT = 1  # of stored events and of the export
+FORMAT = 1  # of stored events
 
 # Whoever appends holds this until commit, so log order is commit order. It is not taken on the log's
 # own table, where it would shut out autovacuum and be shut out by it.

@@ -14,7 +14,7 @@ def tls_context(ca_file: str | None) -> ssl.SSLContext:
     return context
 
 
-def explain_tls(error: BaseException, ca_setting: str = "outbound.ca_file") -> str | None:
+def explain_tls(error: BaseException) -> str | None:
     """The cause and its cure, where `error` or one that led to it is a refused certificate."""
     cause: BaseException | None = error
     while cause and not hasattr(cause, "verify_code"):
@@ -27,8 +27,8 @@ def explain_tls(error: BaseException, ca_setting: str = "outbound.ca_file") -> s
             f"{said}. Python 3.13 and later check certificates strictly, and a CA made with plain "
             "`openssl req` fails that. Issue the CA's certificate again, from the same key and subject, with "
             "`-addext keyUsage=critical,keyCertSign,cRLSign` and critical basicConstraints, and put it in "
-            f"{ca_setting}. The server's certificate needs an authorityKeyIdentifier"
+            "outbound.ca_file. The server's certificate needs an authorityKeyIdentifier"
         )
     if cause.verify_code in (2, 18, 19, 20, 21):  # no trusted issuer
-        return f"{said}. If a private CA issued it, set {ca_setting} to that CA's certificate"
+        return f"{said}. If a private CA issued it, set outbound.ca_file to that CA's certificate"
     return said

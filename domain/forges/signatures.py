@@ -7,6 +7,6 @@ from collections.abc import Iterable
 def is_signed(body: bytes, signature: bytes | str, secrets: Iterable[str]) -> bool:
     given = (signature.encode() if isinstance(signature, str) else signature).removeprefix(b"sha256=").lower()
     return any(
-        hmac.compare_digest(hmac.new(secret.encode(), body, "sha256").hexdigest().encode(), given)
+        hmac.compare_digest(hmac.digest(secret.encode(), body, "sha256").hex().encode(), given)
         for secret in secrets
     )

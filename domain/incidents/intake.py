@@ -276,21 +276,6 @@ class Intake:
         return incident.shown_state(self._now, self._settings.stale_seconds) == "stale"
 
 
-def in_parts(notices: Sequence[Notice], size: int) -> Iterator[list[Notice]]:
-    """An incident's notices stay together. Resolves come first, as they make room under `max_open`."""
-    by_incident = defaultdict(list)
-    for notice in notices:
-        by_incident[notice.incident_key].append(notice)
-    part: list[Notice] = []
-    for group in sorted(by_incident.values(), key=lambda each: min(map(_urgency, each))):
-        if part and len(part) + len(group) > size:
-            yield part
-            part = []
-        part += group
-    if part:
-        yield part
-
-
 def all_gone(incident: Incident) -> f.AlertsObserved:
     """Resolves every alert, as a body would that said so."""
     left = {
@@ -301,10 +286,6 @@ def all_gone(incident: Incident) -> f.AlertsObserved:
         for key, each in left.items()
     )
     return f.AlertsObserved("", "resolved", alerts, reason="absent", merges=False)
-
-
-def _urgency(notice: Notice) -> tuple[bool, int]:
-    return notice.alert.status == "firing", notice.alert.rank
 
 
 def _same_run(incident: Incident, alert: Alert) -> bool:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import re2
 
 from domain.errors import Invalid
+from domain.incidents.text import UNSTORABLE
 
 MAX_MATCHERS, MAX_MATCHER_LENGTH = 64, 4096
 
@@ -21,7 +22,6 @@ _MATCHER = re.compile(
 _ESCAPE = re.compile(r'\\(u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|[\\"nrt])')
 _ESCAPED = {"\\": "\\", '"': '"', "n": "\n", "r": "\r", "t": "\t"}
 _PLAIN_WORDS = re.compile(r"[\w |/:-]*")
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 class BadMatcher(Invalid, ValueError):
@@ -89,7 +89,7 @@ def _matcher(name: str, operator: str, value: str) -> Matcher:
     matcher = Matcher(_unquoted(name), operator, _unquoted(value.strip()))
     if not matcher.name:
         raise ValueError("has no label name")
-    if _UNSTORABLE.search(matcher.name + matcher.value):
+    if UNSTORABLE.search(matcher.name + matcher.value):
         raise ValueError("holds a character that no label can hold")
     if operator[-1] == "~":
         _test(matcher.value)

@@ -1,7 +1,7 @@
 """The `[incidents]` table of the settings file: what an incident is."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -17,9 +17,10 @@ _SEVERITIES = "emergency fatal page critical p1 high error major p2 warning warn
 UNLISTED_RANK = 100
 
 
-def labels_match(match: Labels, labels: Mapping[str, str]) -> bool:
-    """As in Prometheus, a missing label equals the empty string."""
-    return all(labels.get(name, "") == value for name, value in match.items())
+def labels_fit(match: Labels, matchers: Iterable[str], labels: Mapping[str, str]) -> bool:
+    """A table's `match` and `matchers`. As in Prometheus, a missing label equals the empty string."""
+    equal = all(labels.get(name, "") == value for name, value in match.items())
+    return equal and matchers_hold(matchers, labels)
 
 
 class IgnoredLabels(Section, frozen=True):

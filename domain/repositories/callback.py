@@ -6,11 +6,11 @@ from domain.repositories.moves import ChangedFile, HeadCommit
 from domain.repositories.refs import is_zero
 from domain.repositories.repository import Identity
 
-REF_EVENTS = ("push", "create", "delete")
+ABOUT_REFS = ("push", "create", "delete")
 
 
 class Callback(Struct, gc=False):
-    event: str  # one of `REF_EVENTS`, or else the forge's event header
+    event: str  # one of `ABOUT_REFS`, or else the forge's event header
     repository: Identity | None
     ref_as_sent: str | None = None
     ref: str | None = None  # as `refs` names it; None for what is neither a branch nor a tag

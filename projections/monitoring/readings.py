@@ -15,7 +15,6 @@ from projections.repositories.receipts import Unwatched, unwatched_repositories
 from projections.repositories.scans import UnreadableRemote, unreadable_remotes
 from projections.retention.status import RetentionStatus
 
-_ALL = 1_000_000
 _CLUSTER = """
     SELECT now(), (SELECT coalesce(max(notification_id), 0) FROM stored_events),
            ARRAY(SELECT id FROM nodes WHERE alive_until >= now() ORDER BY id),
@@ -78,7 +77,7 @@ async def take_readings(
         paused_subscriptions=[lane for lane in lanes if lane.paused and (lane.waiting or lane.failed)],
         unwatched_repositories=unwatched,
         more_unwatched=more_unwatched,
-        unreadable_remotes=await unreadable_remotes(reader, limit=_ALL),
+        unreadable_remotes=await unreadable_remotes(reader),
         open_incidents=open_incidents,
         stale_incidents=stale_incidents,
         failed_mails=failed_mails,

@@ -87,11 +87,11 @@ HAS_NO_WATCH = """NOT EXISTS (
 )"""
 
 
-async def unwatched_repositories(reader: Reader, limit: int = 20) -> tuple[list[Unwatched], int]:
+async def unwatched_repositories(reader: Reader) -> tuple[list[Unwatched], int]:
     """The latest that have sent pushes and have no watch for their forge and host, and how many more do."""
     sql = f"""
         SELECT repository, sum(pushes)::bigint, max(last_push_at), count(*) OVER ()
-        FROM unwatched u WHERE {HAS_NO_WATCH} GROUP BY 1 ORDER BY 3 DESC LIMIT $1
+        FROM unwatched u WHERE {HAS_NO_WATCH} GROUP BY 1 ORDER BY 3 DESC LIMIT 20
     """
-    rows = await reader.query(sql, limit)
+    rows = await reader.query(sql)
     return [Unwatched(*row[:-1]) for row in rows], rows[0][-1] - len(rows) if rows else 0

@@ -176,10 +176,10 @@ async def scan_statuses(reader: Reader, repo_ids: Collection[str]) -> dict[str, 
     }
 
 
-async def unreadable_remotes(reader: Reader, limit: int = 100) -> list[UnreadableRemote]:
+async def unreadable_remotes(reader: Reader) -> list[UnreadableRemote]:
     """Those whose last scan failed, the longest unreadable first."""
-    sql = "SELECT repo_id, error, unreadable_since FROM scans WHERE error IS NOT NULL ORDER BY 3, 1 LIMIT $1"
-    return [UnreadableRemote(*row) for row in await reader.query(sql, limit)]
+    sql = "SELECT repo_id, error, unreadable_since FROM scans WHERE error IS NOT NULL ORDER BY 3, 1"
+    return [UnreadableRemote(*row) for row in await reader.query(sql)]
 
 
 async def scan_counts(reader: Reader) -> ScanCounts:

@@ -101,7 +101,7 @@ class Desk:
             result = firing_diagnosis(incident) or rules.undetermined(situation.severity), None
         else:
             findings = [Finding("log", "log", lines=(self.log,))]
-            result = rules.diagnose(situation.severity, situation.labels, findings, self.now)
+            result = rules.examine(situation.severity, situation.labels, findings, self.now, self.now)[:2]
         conclude(self, incident, result, self.on_call)
 
     def close(self):

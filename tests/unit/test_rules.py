@@ -28,7 +28,10 @@ def metric(*values, name="up"):
 
 
 def diagnose(*findings, rules=None, labels=None, severity="critical"):
-    return Rulebook(rules or bundled_rules()).diagnose(severity, labels or {}, findings, NOW)
+    book = Rulebook(rules or bundled_rules())
+    if not findings:
+        return book.from_labels(severity, labels or {}), None
+    return book.examine(severity, labels or {}, findings, NOW, NOW)[:2]
 
 
 @pytest.mark.parametrize(

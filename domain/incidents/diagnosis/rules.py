@@ -13,8 +13,8 @@ from domain.incidents.diagnosis.conditions import Condition, Met
 from domain.incidents.diagnosis.evidence import Check, Clue, Evidence, Finding, bounded
 from domain.incidents.diagnosis.patterns import BUDGET_SECONDS, Clock, TooSlow
 from domain.incidents.diagnosis.sources import Name, Source
-from domain.incidents.matchers import matchers_hold, parse_matchers
-from domain.incidents.settings import Labels, Text, labels_match
+from domain.incidents.matchers import parse_matchers
+from domain.incidents.settings import Labels, Text, labels_fit
 from domain.settings import Section
 
 UNDETERMINED = "undetermined"
@@ -94,15 +94,11 @@ class Rulebook:
         self._rules, self._clock = rules, clock
         self.digest = _digest(rules)
 
-    def diagnose(
-        self, severity: str, labels: Labels, findings: Sequence[Finding], now: datetime
-    ) -> tuple[Diagnosis, Evidence | None]:
-        """For an alert that begins now."""
-        if findings:
-            return self.examine(severity, labels, findings, now, now)[:2]
+    def from_labels(self, severity: str, labels: Labels) -> Diagnosis:
+        """What `examine` concludes where there is no evidence, at less cost."""
         fits = (rule for rule in self._rules if not rule.when and _applies(rule, labels))
         rule = next(fits, None)
-        return self._conclude(severity, _Fit(rule, rule.root_cause, (), ()) if rule else None), None
+        return self._conclude(severity, _Fit(rule, rule.root_cause, (), ()) if rule else None)
 
     def examine(
         self, severity: str, labels: Labels, findings: Sequence[Finding], began: datetime, now: datetime
@@ -146,7 +142,7 @@ class Rulebook:
 
 
 def _applies(rule: Rule, labels: Labels) -> bool:
-    return labels_match(rule.match, labels) and matchers_hold(rule.matchers, labels)
+    return labels_fit(rule.match, rule.matchers, labels)
 
 
 def _try(rule: Rule, case: Case) -> _Fit | str:

@@ -4,8 +4,8 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta, field
 
-from domain.incidents.matchers import matchers_hold, parse_matchers
-from domain.incidents.settings import Labels, labels_match
+from domain.incidents.matchers import parse_matchers
+from domain.incidents.settings import Labels, labels_fit
 from domain.settings import Section
 
 MAX_SOURCES_PER_ALERT = 32
@@ -28,4 +28,4 @@ class Source(Section, frozen=True, kw_only=True, tag_field="kind"):
         return str(self.__struct_config__.tag)
 
     def applies_to(self, labels: Labels) -> bool:
-        return labels_match(self.match, labels) and matchers_hold(self.matchers, labels)
+        return labels_fit(self.match, self.matchers, labels)

@@ -6,8 +6,8 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from domain.aggregate import derive_id
-from domain.incidents.matchers import matchers_hold, parse_matchers
-from domain.incidents.settings import Labels, Text, labels_match
+from domain.incidents.matchers import parse_matchers
+from domain.incidents.settings import Labels, Text, labels_fit
 from domain.settings import PositiveSeconds, Seconds, Section
 from domain.web_address import check_web_address
 
@@ -39,7 +39,7 @@ class HeartbeatSettings(Section, frozen=True):
         return min(max(self.timeout_seconds / 20, 0.05), 2)
 
     def takes(self, labels: Labels) -> bool:
-        return labels_match(self.match, labels) and matchers_hold(self.matchers, labels)
+        return labels_fit(self.match, self.matchers, labels)
 
 
 class AlertmanagerSettings(Section, frozen=True):

@@ -7,9 +7,9 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta, field
 
 from domain.incidents.liveness.settings import AlertmanagerSettings, HeartbeatSettings
-from domain.incidents.matchers import matchers_hold, parse_matchers
+from domain.incidents.matchers import parse_matchers
 from domain.incidents.notifications.smtp_settings import SmtpSettings, mail_address
-from domain.incidents.settings import IncidentSettings, Labels, labels_match
+from domain.incidents.settings import IncidentSettings, Labels, labels_fit
 from domain.settings import PositiveSeconds, Seconds, Section
 
 Recipients = Annotated[tuple[str, ...], Meta(max_length=100)]
@@ -49,7 +49,7 @@ class Route(Section, frozen=True):
         return [mail_address("escalate_to", each) for each in self.escalate_to]
 
     def takes(self, labels: Labels) -> bool:
-        return labels_match(self.match, labels) and matchers_hold(self.matchers, labels)
+        return labels_fit(self.match, self.matchers, labels)
 
 
 class NotificationSettings(Section, frozen=True, dict=True):

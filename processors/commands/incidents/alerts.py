@@ -18,9 +18,10 @@ from domain.incidents import facts as f
 from domain.incidents.alerts import Body, Notice
 from domain.incidents.diagnosis.rules import Diagnosis
 from domain.incidents.incident import Incident
-from domain.incidents.intake import Intake, Listing, in_parts
+from domain.incidents.intake import Intake, Listing
 from domain.incidents.notifications.mailing import no_news
 from domain.incidents.notifications.settings import OnCallSettings
+from domain.incidents.parts import in_parts
 from domain.incidents.settings import IncidentSettings
 from domain.incidents.situation import OwedDiagnosis, Situation
 from domain.repositories.receipt import AlertTally, Receipt, WebhookBegun, WebhookReceived
@@ -34,7 +35,7 @@ PART_SIZE = 200  # notices, or incidents that the body leaves out
 _LEAVE_ROOM = BATCH_EVENTS * 3 // 4  # an incident's event and row cost several times a delivery's
 
 # The diagnosis of a situation that has no evidence to gather, and None for any other.
-Diagnose = Callable[[Situation, datetime], Diagnosis | None]
+Diagnose = Callable[[Situation], Diagnosis | None]
 
 
 class Part(NamedTuple):
@@ -99,14 +100,12 @@ def receive(tx: Transaction, reception: Reception, settings: OnCallSettings) -> 
     return replace(reception, done=True)
 
 
-def record_alerts(
-    tx: Transaction, body: Body, settings: OnCallSettings, cause: Event[Any] | None = None
-) -> Intake:
+def record_alerts(tx: Transaction, body: Body, settings: OnCallSettings) -> Intake:
     """For alerts that no callback brought. Give it about `PART_SIZE` of them at most."""
     listing = Listing.of(body)
     part = Part(body.notices, holdings.left_out(tx, body.group, listing.keys))
     intake = _decide(tx, body, part, listing, settings.incidents)
-    record_intake(tx, intake, settings, cause)
+    record_intake(tx, intake, settings, None)
     return intake
 
 
@@ -128,7 +127,7 @@ def _concluded_at_once(
     incident: Incident, diagnose: Diagnose, settings: OnCallSettings, now: datetime
 ) -> f.MailSuppressed | None:
     owed = OwedDiagnosis("repeat", incident.situation(), "", now, incident.version)
-    diagnosis = diagnose(owed.situation, now)
+    diagnosis = diagnose(owed.situation)
     suppressed = no_news(incident, owed, diagnosis, None, settings) if diagnosis else None
     return replace(suppressed, stands_for="repeat") if suppressed else None
 

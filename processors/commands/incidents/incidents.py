@@ -60,20 +60,12 @@ def unacknowledge(tx: Transaction, id: str, settings: OnCallSettings) -> Inciden
     return incident
 
 
-def set_silenced(
-    tx: Transaction,
-    incident: Incident,
-    silenced: bool,
-    settings: OnCallSettings,
-    cause: Event[Any] | None = None,
-) -> None:
+def set_silenced(tx: Transaction, incident: Incident, silenced: bool, settings: OnCallSettings) -> None:
     if incident.is_open and incident.silenced != silenced:
-        record_change(tx, incident, f.SilenceChanged(silenced), settings, cause)
+        record_change(tx, incident, f.SilenceChanged(silenced), settings, None)
 
 
-def resolve_absent(
-    tx: Transaction, incident: Incident, settings: OnCallSettings, cause: Event[Any] | None = None
-) -> None:
+def resolve_absent(tx: Transaction, incident: Incident, settings: OnCallSettings) -> None:
     """For an incident whose alerts are gone, though no notice has said so. It gets the usual all-clear."""
     if incident.is_open:
-        record_change(tx, incident, all_gone(incident), settings, cause)
+        record_change(tx, incident, all_gone(incident), settings, None)

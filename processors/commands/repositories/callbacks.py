@@ -10,7 +10,7 @@ from domain.aggregate import Event
 from domain.errors import Refusal
 from domain.forges.forge import Forge
 from domain.repositories.branch import Branch, branch_id
-from domain.repositories.callback import REF_EVENTS, Callback
+from domain.repositories.callback import ABOUT_REFS, Callback
 from domain.repositories.forge_event import ForgeEvent
 from domain.repositories.moves import kind_of_move
 from domain.repositories.owner import Owner, OwnerIndex
@@ -120,7 +120,7 @@ class Intake:
         ref = (listener.spec.secret_ref if listener else None) or self._envelope.forge.secret_ref
         if ref != self._envelope.signed_with:
             raise SecretChanged
-        unwatched = "unwatched_repository" if callback.event in REF_EVENTS else "unsupported_event"
+        unwatched = "unwatched_repository" if callback.event in ABOUT_REFS else "unsupported_event"
         if seen and owner and not (unwatched := reason_not_to_adopt(seen, watches.current(tx)) or ""):
             repository = adopt(tx, owner, seen)
         if repository is None or seen is None:
@@ -128,7 +128,7 @@ class Intake:
         known, identity = repository, seen.over(repository.identity)
         if identity != known.identity and (identity.key or identity.host):
             repository = Repository(known.repo_id, known.spec, identity, known.patterns)
-        handle = self._ref_event if callback.event in REF_EVENTS else self._other_event
+        handle = self._ref_event if callback.event in ABOUT_REFS else self._other_event
         received, event = handle(tx, receipt, repository)
         if repository is not known:
             own = watches.current(tx).by_repo_id[known.repo_id]

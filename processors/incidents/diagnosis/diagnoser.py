@@ -31,18 +31,18 @@ class Diagnoser:
         if owed.trigger == "resolved":
             diagnosis = firing_diagnosis(incident) or investigator.undetermined(situation.severity)
             conclude(tx, incident, (diagnosis, None), self._settings.now)
-        elif found := self.at_once(situation, tx.now):
+        elif found := self.at_once(situation):
             conclude(tx, incident, (found, None), self._settings.now)
         else:
             claim = start_diagnosis(tx, incident)
             work = partial(self._diagnose, incident.id, incident.follows, claim, situation, tx.now)
             self._runner.start(tx, claim_on(incident), work)
 
-    def at_once(self, situation: Situation, now: datetime) -> Diagnosis | None:
+    def at_once(self, situation: Situation) -> Diagnosis | None:
         """None where there is evidence to gather."""
         if self._investigator.needs_evidence(situation.labels):
             return None
-        return self._investigator.without_evidence(situation, now)[0]
+        return self._investigator.without_evidence(situation)
 
     async def _diagnose(
         self, id: str, follows: str | None, claim: str, situation: Situation, now: datetime

@@ -8,20 +8,18 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from domain.incidents.diagnosis.evidence import Evidence
 from domain.incidents.diagnosis.rules import Diagnosis, Examination, Rule, Rulebook
 from domain.incidents.diagnosis.sources import MAX_SOURCES_PER_ALERT
 from domain.incidents.settings import IncidentSettings, Labels
 from domain.incidents.situation import Situation
 from domain.live import Live
 from domain.secrets import Secrets
+from processors.commands.incidents.results import Result
 from processors.incidents.diagnosis.bundled import bundled_rules, bundled_sources
 from processors.incidents.diagnosis.gatherer import Gatherer
 from processors.incidents.diagnosis.inquiry import AskableSource, FindChanges
 
 logger = logging.getLogger(__name__)
-
-Result = tuple[Diagnosis, Evidence | None]
 
 
 class DiagnosisSettings(Struct, frozen=True):
@@ -61,9 +59,9 @@ class Investigator:
     def undetermined(self, severity: str) -> Diagnosis:
         return self._plan.now.rules.undetermined(severity)
 
-    def without_evidence(self, situation: Situation, now: datetime) -> Result:
+    def without_evidence(self, situation: Situation) -> Diagnosis:
         """From the labels alone, and quick enough for a transaction."""
-        return self._plan.now.rules.diagnose(situation.severity, situation.labels, (), now)
+        return self._plan.now.rules.from_labels(situation.severity, situation.labels)
 
     async def diagnose(self, situation: Situation, now: datetime) -> Result:
         """Never raises: the mail must go whatever happens here."""
