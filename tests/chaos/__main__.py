@@ -16,7 +16,7 @@ from tests.chaos.round import play
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
-    parser.add_argument("--short", action="store_true", help="one fault of each kind, in about a minute")
+    parser.add_argument("--short", action="store_true", help="one fault of each kind, in two minutes")
     parser.add_argument("--seed", type=int, default=1, help="fixes the faults and the load (default: 1)")
     parser.add_argument("--sabotage", choices=sabotage.WAYS, help="break the service, to see a check fail")
     parser.add_argument("--logs", type=Path, metavar="DIR", help="keep the nodes' logs in this folder")

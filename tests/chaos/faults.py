@@ -92,9 +92,13 @@ class Faults:
             return self._outlast(random, lambda: complaints() > before)
 
     def upset_remote(self, random, how):
-        with self._remote.misbehaving(how) as met:
+        with self._remote.misbehaving(how):
             self._remote.commit(random)
-            return self._outlast(random, met)
+            happened = self._outlast(random, self._remote.was_asked)
+        # A fault that followed at once would only lengthen the service's back-off, until it met no more.
+        if self._await(self._remote.was_asked):
+            self.aborted.wait(1)
+        return happened
 
     def force_push(self, random):
         for _ in range(random.randint(1, 3)):
@@ -170,11 +174,15 @@ class Faults:
 
     def _outlast(self, random, met):
         """Waits until the service has met with a fault, and then some more."""
+        if happened := self._await(met):
+            self.aborted.wait(random.uniform(1, 4))
+        return happened
+
+    def _await(self, condition):
         deadline = time.monotonic() + _WAIT_SECONDS
-        while not met():
+        while not condition():
             if self.aborted.wait(0.1) or time.monotonic() > deadline:
                 return False
-        self.aborted.wait(random.uniform(1, 4))
         return True
 
     def _note_death(self, node):

@@ -59,13 +59,18 @@ class Remote:
 
     @contextmanager
     def misbehaving(self, how):
-        """`how` is hang or vanish. Yields a function that tells whether a poll has met with it."""
+        """`how` is hang or vanish."""
         self._server.hanging, self._server.canned = how == "hang", (404, {}, b"")
         self._server.requests.clear()
         try:
-            yield lambda: bool(self._server.requests)
+            yield
         finally:
             self._server.hanging, self._server.canned = False, None
+            self._server.requests.clear()
+
+    def was_asked(self):
+        """Since it last began or ceased to misbehave."""
+        return bool(self._server.requests)
 
     def follow(self, history, seconds):
         """Notes Git's heads and what the subscriber was told, once they agree or the time is up."""
