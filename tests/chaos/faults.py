@@ -108,10 +108,10 @@ class Faults:
         return True
 
     def drop_writer(self, random):
-        return self._awake(random).proxy.cut(readers=False) > 0
+        return self._drop(random, readers=False)
 
     def drop_readers(self, random):
-        return self._awake(random).proxy.cut(writer=False) > 0
+        return self._drop(random, writer=False)
 
     def silence_database(self, random):
         with self._awake(random).proxy.silent() as connections:
@@ -162,6 +162,10 @@ class Faults:
     def _awake(self, random):
         nodes = random.sample(self._cluster.nodes, len(self._cluster.nodes))
         return next((node for node in nodes if not node.busy.locked()), nodes[0])
+
+    def _drop(self, random, **spared):
+        """After a crash of the database there is none to drop, until a node needs one again."""
+        return self._await(lambda: self._awake(random).proxy.cut(**spared) > 0)
 
     def _spring(self, random, trap):
         with self._awake(random).proxy.armed(trap):
