@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from domain.deliveries.advice import advice
 from domain.incidents.notifications.meanings import mail_advice
+from domain.words import counted
 from projections.deliveries.fates import name_of
 
 _LONGEST_JSON = 50_000
@@ -65,7 +66,9 @@ def load_templates(stylesheet_path: str) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.globals.update(stylesheet=stylesheet_path, advice=advice, mail_advice=mail_advice)
+    templates.globals.update(
+        stylesheet=stylesheet_path, advice=advice, mail_advice=mail_advice, counted=counted
+    )
     templates.tests["web_link"] = re.compile(r"https?://\S+", re.IGNORECASE).fullmatch
     templates.filters.update(
         span=span,
