@@ -9,5 +9,5 @@ from eventlog.reader import Reader
 
 async def announcements(reader: Reader, event_ids: Sequence[str]) -> dict[str, Event[Announcement]]:
     """By id. One that this release cannot read is left out."""
-    records = await reader.records("WHERE event_id = ANY($1::uuid[])", list(set(event_ids)))
-    return {event.id: event for event in reader.catalogue.mapper.readable(records)}
+    events = await reader.events("WHERE event_id = ANY($1::uuid[])", list(set(event_ids)))
+    return {event.id: event for event in events}

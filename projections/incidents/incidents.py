@@ -141,12 +141,11 @@ async def latest_events(reader: Reader, incident: Incident, fact: type[Fact]) ->
         WHERE originator_id = $1::uuid AND originator_version <= $2 AND topic || '' = $3
         ORDER BY originator_version DESC LIMIT {HISTORY_SHOWN}
     """
-    records = await reader.records(clauses, incident.id, incident.version, fact.topic)
-    return list(reader.catalogue.mapper.readable(records))[::-1]
+    return (await reader.events(clauses, incident.id, incident.version, fact.topic))[::-1]
 
 
 async def evidence_of(reader: Reader, diagnosis: Diagnosis | None) -> Evidence | None:
     if diagnosis is None or diagnosis.evidence_id is None:
         return None
-    records = await reader.records("WHERE event_id = $1::uuid", diagnosis.evidence_id)
-    return next((event.data.evidence for event in reader.catalogue.mapper.readable(records)), None)
+    events = await reader.events("WHERE event_id = $1::uuid", diagnosis.evidence_id)
+    return next((event.data.evidence for event in events), None)
