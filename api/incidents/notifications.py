@@ -12,7 +12,7 @@ from api.deliveries.deliveries import Dismissed
 from api.operations import operation
 from domain.incidents.facts import MailKind
 from domain.incidents.notifications.facts import MailState
-from domain.incidents.notifications.meanings import mail_advice
+from domain.incidents.notifications.meanings import first_advice
 from domain.incidents.notifications.notification import MailAttempt, Notification, Recipient
 from eventlog.reader import Reader
 from processors.commands.incidents import resending
@@ -122,7 +122,7 @@ def _view(mail: Notification, superseded: bool) -> NotificationView:
         next_attempt_at=mail.due_at,
         recipients=list(mail.recipients),
         attempts=list(mail.attempts),
-        advice=next(filter(None, map(mail_advice, mail.recipients)), None),
+        advice=first_advice(mail.recipients),
         superseded=superseded,
         dismissed=mail.dismissed,
         held=mail.held_for is not None,

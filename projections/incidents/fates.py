@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from domain.incidents.notifications.meanings import mail_advice
+from domain.incidents.notifications.meanings import first_advice
 from domain.incidents.notifications.notification import Notification, Recipient
 from projections.audit.not_sent import NotSent, Sent, Wait
 
@@ -17,7 +17,7 @@ def mail_fates(
     lacking = [each for each in mail.recipients if each.state != "sent"]
     if not lacking:
         return
-    whom, cure = "; ".join(map(_with_error, lacking)), next(filter(None, map(mail_advice, lacking)), None)
+    whom, cure = "; ".join(map(_with_error, lacking)), first_advice(lacking)
     if mail.state == "pending":
         waits_for, words = _wait(mail, held)
         yield NotSent(event_id, "waiting", f"{what} {words}, for {whom}", None, about, waits_for, cure)

@@ -1,5 +1,7 @@
 """What a mail's error means, and what to check."""
 
+from collections.abc import Iterable
+
 from domain.incidents.notifications.failure import ErrorCode, Failure
 from domain.incidents.notifications.notification import MailAttempt, Recipient
 
@@ -19,6 +21,10 @@ def mail_advice(outcome: MailAttempt | Recipient) -> str | None:
     if outcome.error_code is None:
         return None
     return advice_on(Failure(outcome.error_code, outcome.smtp_code, outcome.smtp_step))
+
+
+def first_advice(recipients: Iterable[Recipient]) -> str | None:
+    return next(filter(None, map(mail_advice, recipients)), None)
 
 
 def advice_on(failure: Failure) -> str:
