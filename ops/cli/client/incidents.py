@@ -44,8 +44,9 @@ def incidents(
 
 
 def _cause(incident: Json) -> object:
-    lost = incident["root_cause"] == "undetermined" != (incident["mailed_cause"] or "undetermined")
-    return f"{incident['mailed_cause']} (as mailed)" if lost else incident["root_cause"]
+    if incident["root_cause"] == "undetermined" and incident["mailed_cause"]:
+        return f"{incident['mailed_cause']} (as mailed)"
+    return incident["root_cause"]
 
 
 def _worst(api: Api, out: Output, limit: int, query: Mapping[str, Any]) -> list[Json]:
