@@ -161,5 +161,9 @@ def test_a_mail_to_a_wrong_address_needs_attention_until_it_is_dismissed(serve):
         service.call("POST", f"/api/notifications/{mail['id']}/resend")
         alerts.settled(service)
         assert failing(service) == ["failed_mails"]
+        terminal("resend", "--all", "--since", "1d", code=2)
+        assert "Queued 1 mail" in terminal("resend", "--all")
+        alerts.settled(service)
     assert "Dismissed 1 failed mail" in terminal("dismiss-mails")
+    assert "Queued 0 mails" in terminal("resend", "--all")
     assert "dismissed" in terminal("notifications") and failing(service) == []

@@ -121,10 +121,11 @@ def resend(
     out: Output,
     id: Annotated[str | None, typer.Argument(help="The mail's id.")] = None,
     since: Annotated[str | None, SINCE] = None,
+    every: Annotated[bool, typer.Option("--all", help="Every failed mail that was not dismissed.")] = False,
 ) -> None:
-    """Try a failed mail again, or all that have failed since a time."""
-    if bool(id) == bool(since):
-        raise typer.BadParameter("give a mail's id or --since, and not both")
+    """Try a failed mail again, all that have failed since a time, or all that were not dismissed."""
+    if bool(id) + bool(since) + every != 1:
+        raise typer.BadParameter("give a mail's id, --since or --all, and only one of them")
     if id:
         mail = api.call("POST", f"{NOTIFICATIONS}/{segment(id)}/resend")
         out.data(mail)
