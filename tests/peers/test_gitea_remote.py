@@ -21,7 +21,7 @@ def test_every_move_arrives_with_gits_diff_though_webhooks_are_short_or_lost(git
     assert eventually(lambda: service.get(path)["scan"]["last_error_code"]) == "authentication"
     service.call("PATCH", path, token_ref="read")
     eventually(lambda: service.get(path)["scan"]["last_success_at"])
-    repo.add_hook(f"{service.url}/callbacks/forgejo/push", SECRET)
+    hook = repo.add_hook(f"{service.url}/callbacks/forgejo/push", SECRET)
 
     def heard(branch, after):
         def found():
@@ -56,6 +56,7 @@ def test_every_move_arrives_with_gits_diff_though_webhooks_are_short_or_lost(git
 
     service.call("PATCH", path, verify="when_in_doubt", poll_seconds=1)
     service.stop()
+    repo.api("DELETE", f"/hooks/{hook}")  # Gitea sends from a queue, so a webhook could outlast the stop
     shutil.rmtree(service.data_dir / "git-cache")  # so Gitea is asked for a commit that is on no branch
     repo.git("reset", "--hard", "HEAD~")
     for name in ("while", "stopped"):
