@@ -16,7 +16,9 @@ READY_SECONDS = 90
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    """A port that Linux gives to nobody else for a minute, and that a server can take with SO_REUSEADDR."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()  # The side that closes first stays in TIME_WAIT.
         return listener.getsockname()[1]
 
 
